@@ -1,0 +1,1 @@
+"""Decision lists and on-line learners with a proven bound on their error."""

@@ -1,0 +1,1 @@
+"""Pure mathematics: tails, codes and priors."""

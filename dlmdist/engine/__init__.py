@@ -1,0 +1,1 @@
+"""Dask tasks, the zarr store, reductions, checkpoints and clusters."""

@@ -1,0 +1,1 @@
+"""Fitted models as plain data: rules, prediction and the file format."""

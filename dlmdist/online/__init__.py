@@ -1,0 +1,1 @@
+"""On-line learners, and the conversion of a run into a certified hypothesis."""

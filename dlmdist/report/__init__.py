@@ -1,0 +1,1 @@
+"""Models in words and as a page."""

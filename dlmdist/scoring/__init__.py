@@ -1,0 +1,1 @@
+"""Distances and compiled kernels: arrays in, arrays out."""
