@@ -1,0 +1,61 @@
+"""The arguments that commands share. Nothing heavy is imported here, so that `--help` is quick."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dlmdist.report.text import printable
+
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Files, folders or globs; - is standard input.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+Label = Annotated[
+    str, Option("--label", metavar="COLUMN", help="The column to predict: its name, or its position from 1.")
+]
+TestLabel = Annotated[
+    str | None,
+    Option("--label", metavar="COLUMN", help="The column of true labels, if it is not named as in training."),
+]
+ModelOutput = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write the model, as JSON.")]
+Id = Annotated[str | None, Option("--id", metavar="COLUMN", help="A column of row names. It is not a feature.")]
+Ignore = Annotated[
+    list[str] | None, Option("--ignore", metavar="COLUMNS", help="Columns to leave out, with commas between them.")
+]
+Delta = Annotated[float, Option("--delta", help="The chance that the bound fails.")]
+RandomState = Annotated[int, Option("--random-state", help="The seed. One seed gives one model.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of words.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+
+
+def source(data: Sequence[str]) -> str | list[str]:
+    """The DATA arguments as `open_table` takes them."""
+    return data[0] if len(data) == 1 else list(data)
+
+
+def listed(values: Iterable[str] | None) -> list[str]:
+    """The items of an option that may be repeated or hold commas. As in CSV, quotes keep a comma in an item."""
+    import csv
+
+    return [item for row in csv.reader(values or (), skipinitialspace=True) for item in row]
+
+
+def check_output(output: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuses, before any work is done, an output that cannot be written or that would replace an input."""
+    from glob import glob
+
+    from dlmdist.model.files import check_writable
+
+    if output.is_file():
+        for path in (path for given in map(str, inputs) for path in (given, *glob(given, recursive=True))):
+            if os.path.exists(path) and output.samefile(path):
+                raise ValueError(f"the output {output} is also an input; choose another name")
+    check_writable(output)
+
+
+def tell(*lines: str) -> None:
+    """Notes for the user, on standard error."""
+    for line in lines:
+        print(printable(line), file=sys.stderr, flush=True)

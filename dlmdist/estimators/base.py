@@ -1,0 +1,111 @@
+"""What all estimators share: input, the fitted attributes, saving and the notebook view."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+from dlmdist.engine.applying import each_block
+from dlmdist.model.files import PathLike, write_model
+from dlmdist.model.labels import class_array
+from dlmdist.tables.blocks import Block, Table
+from dlmdist.tables.opening import open_matching, open_table
+
+
+class CertifiedEstimator(BaseEstimator):
+    """A subclass's `fit` sets `model_`, the plain data that a model file holds. The rest is read from it."""
+
+    model_: Any
+
+    @property
+    def certificate_(self) -> Any:
+        return self._model.certificate
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return class_array(self._model)
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self._model.schema.width)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if self._model.schema.names is None:
+            raise AttributeError("feature_names_in_ is not set: the training data had no column names")
+        return np.array(self._model.schema.names, dtype=object)
+
+    def describe(self) -> str:
+        """The model and its guarantee, in words."""
+        from dlmdist.report.words import describe
+
+        return describe(self._model)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the model as JSON, for `dlmdist.load` and the command line.
+
+        The file holds the training rows that `describe` says the model keeps, and no others.
+        """
+        write_model(self._model, path)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _model(self) -> Any:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    @property
+    def _precomputed(self) -> bool:
+        return False
+
+    def _training_table(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Table:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        ignore = (ignore,) if isinstance(ignore, str) else ignore
+        return _warn(open_table(self._checked(X), _flat(y), id=id, ignore=ignore, precomputed=self._precomputed))
+
+    def _matching_table(self, X: Any, y: Any = None) -> Table:
+        schema, X = self._model.schema, self._checked(X)
+        if _is_numeric_array(X) and X.shape[1] != schema.width and not self._precomputed:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {schema.width} features as input"
+            )
+        return _warn(open_matching(X, schema, _flat(y), precomputed=self._precomputed))
+
+    def _map_features(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
+        """The picklable `function` of each block's features, side by side, joined in row order."""
+        pieces = list(each_block(self._matching_table(X), _on_features, function))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def _checked(self, X: Any) -> Any:
+        """Arrays of the wrong shape get the messages that scikit-learn's users know."""
+        if _is_numeric_array(X) and (X.ndim != 2 or 0 in X.shape or X.dtype.kind == "c"):
+            check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, estimator=self)
+        return X
+
+
+def _is_numeric_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+
+
+def _flat(y: Any) -> Any:
+    return column_or_1d(y, warn=True) if isinstance(y, np.ndarray) and y.ndim != 1 else y
+
+
+def _warn(table: Table) -> Table:
+    for note in table.notes:
+        warnings.warn(note, UserWarning, stacklevel=4)
+    return table
+
+
+def _on_features(block: Block, function: Callable[[Any], np.ndarray]) -> np.ndarray:
+    return function(block.features)

@@ -1,0 +1,15 @@
+"""Any model in words."""
+
+from typing import Any
+
+from dlmdist.model.decision_list import DecisionList
+
+
+def describe(model: Any) -> str:
+    if isinstance(model, DecisionList):
+        from dlmdist.report.list_text import describe_list
+
+        return describe_list(model)
+    from dlmdist.report import online
+
+    return online.describe(model)
