@@ -1,0 +1,97 @@
+"""Keeps this task's worker processes running.
+
+They are plain subprocesses, unlike those of Dask's nanny: a script needs no `__main__` guard, this process's environment
+is left alone, and each worker ends when its standard input closes, so that none outlives this process.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import asdict
+
+from dlmdist.engine.clusters import limits
+from dlmdist.engine.clusters.ticket import Ticket
+
+DISMISSED = 0
+NO_SCHEDULER = 3
+_STEADY_SECONDS = 60
+_MAX_EARLY_DEATHS = 5
+_ONE_THREAD_EACH = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Crew:
+    def __init__(self, size: int) -> None:
+        cores, memory = limits.cores(), limits.memory()
+        self._shares = [{"threads": max(1, (cores + i) // size), "memory": memory // size} for i in range(size)]
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._keepers: list[threading.Thread] = []
+        self._lock = threading.Lock()
+        self._closed = False
+        self._scratch = tempfile.TemporaryDirectory(prefix="dlmdist-", ignore_cleanup_errors=True)
+        self.failure: str | None = None
+        """Why a worker was given up, if one was."""
+
+    def hire(self) -> None:
+        """Starts the processes, which load their libraries while the scheduler comes up."""
+        for _ in self._shares:
+            self._processes.append(_spawn())
+
+    def start(self, ticket: Ticket) -> None:
+        for place, share in enumerate(self._shares):
+            orders = json.dumps({"ticket": asdict(ticket), "scratch": self._scratch.name, **share})
+            keeper = threading.Thread(target=self._keep, args=(place, f"{orders}\n".encode()), daemon=True)
+            keeper.start()
+            self._keepers.append(keeper)
+
+    def wait(self) -> None:
+        for keeper in self._keepers:
+            keeper.join()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for process in self._processes:
+            process.kill()
+        self.wait()
+        for process in self._processes:
+            process.wait()
+            assert process.stdin
+            process.stdin.close()
+        self._scratch.cleanup()
+
+    def _keep(self, place: int, orders: bytes) -> None:
+        early_deaths = 0
+        while True:
+            process, born = self._processes[place], time.monotonic()
+            assert process.stdin
+            with process.stdin:
+                with suppress(BrokenPipeError):
+                    process.stdin.write(orders)
+                status = process.wait()
+            early_deaths = early_deaths + 1 if time.monotonic() - born < _STEADY_SECONDS else 0
+            with self._lock:
+                if self._closed or status == DISMISSED:
+                    return
+                if status == NO_SCHEDULER:
+                    self.failure = "a worker could not reach the scheduler"
+                    return
+                if early_deaths == _MAX_EARLY_DEATHS:
+                    self.failure = f"a worker died {early_deaths} times in a row, last with status {status}"
+                    return
+                self._processes[place] = _spawn()
+
+
+def _spawn() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "dlmdist.engine.clusters.worker"],
+        stdin=subprocess.PIPE,
+        stdout=2,  # standard output is for results
+        bufsize=0,
+        env={**os.environ, **_ONE_THREAD_EACH, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        process_group=0,  # Ctrl-C is for the coordinator
+    )

@@ -1,0 +1,97 @@
+"""The coordinator's side of a cluster that dlmdist starts: the scheduler, the keys and the client."""
+
+import ipaddress
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+
+import dask
+import psutil
+from distributed import Client, Scheduler, Security, SpecCluster
+
+from dlmdist.engine.clusters.crew import Crew
+from dlmdist.engine.clusters.launch import Launch
+from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, PrivateScheduler
+from dlmdist.engine.clusters.ticket import POLL_SECONDS, ClusterError, Ticket, patience, posted
+
+_LOOPBACK = "127.0.0.1"
+_GOODBYE_SECONDS = 3
+
+
+@contextmanager
+def host(crew: Crew, launch: Launch, workers: int, dashboard: bool) -> Iterator[Client]:
+    """Yields a client once `workers` workers have joined."""
+    security = Security.temporary()
+    options = {
+        "host": _LOOPBACK if launch.tasks_here == launch.tasks else _address_for_other_nodes(),
+        "port": 0,
+        "protocol": "tls",
+        "security": security,
+        "dashboard": dashboard,
+        "dashboard_address": f"{_LOOPBACK}:0",
+    }
+    specification = {"cls": Scheduler if dashboard else PrivateScheduler, "options": options}
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(DASK_SETTINGS))
+        stack.enter_context(dask.config.set({"distributed.scheduler.no-workers-timeout": patience()}))
+        cluster = stack.enter_context(SpecCluster(scheduler=specification, security=security, silence_logs=LOG_LEVEL))
+        stack.callback(_dismiss_workers, cluster)
+        ticket = Ticket(cluster.scheduler_address, security.tls_worker_cert, security.tls_worker_key)
+        crew.start(ticket)
+        with posted(ticket) if launch.tasks > 1 else nullcontext():
+            _await_workers(cluster.scheduler, crew, workers)
+        if dashboard:
+            print(f"Dashboard: http://{_LOOPBACK}:{cluster.scheduler.http_server.port}/", file=sys.stderr, flush=True)
+        yield stack.enter_context(Client(cluster))
+
+
+def _await_workers(scheduler: Scheduler, crew: Crew, expected: int) -> None:
+    seconds = patience()
+    deadline = time.monotonic() + seconds
+    while (arrived := len(scheduler.running)) < expected:
+        if crew.failure:
+            raise ClusterError(crew.failure)
+        if time.monotonic() > deadline:
+            raise ClusterError(
+                f"only {arrived} of {expected} workers reached {scheduler.address} within {seconds:g} seconds; "
+                "DLMDIST_WAIT sets the time, and DLMDIST_INTERFACE the network"
+            )
+        time.sleep(POLL_SECONDS)
+
+
+def _dismiss_workers(cluster: SpecCluster) -> None:
+    """Tells the workers that the end is meant, so that their tasks exit with 0 and the coordinator's status stands."""
+    scheduler = cluster.scheduler
+
+    def dismiss() -> None:
+        for address in list(scheduler.workers):
+            scheduler.worker_send(address, {"op": "dismiss"})
+
+    deadline = time.monotonic() + _GOODBYE_SECONDS
+    while scheduler.workers and time.monotonic() < deadline:
+        cluster.loop.add_callback(dismiss)
+        time.sleep(POLL_SECONDS)
+
+
+def _address_for_other_nodes() -> str:
+    """The chosen interface's address, else the one that this node's name stands for, else its first. Nothing is probed."""
+    states = psutil.net_if_stats()
+    addresses = [
+        (interface, entry.address)
+        for interface, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if entry.family == socket.AF_INET and (interface not in states or states[interface].isup)
+    ]
+    if chosen := os.environ.get("DLMDIST_INTERFACE"):
+        if chosen not in dict(addresses):
+            raise ValueError(f"DLMDIST_INTERFACE is {chosen!r}, but this node has only {', '.join(dict(addresses))}")
+        return dict(addresses)[chosen]
+    outward = [address for _, address in addresses if not ipaddress.ip_address(address).is_loopback]
+    if len(outward) > 1:
+        with suppress(OSError):
+            if (named := socket.gethostbyname(socket.gethostname())) in outward:
+                return named
+    return outward[0] if outward else _LOOPBACK
