@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _LEAST_WORKER_BYTES = 200_000_000
+_first_meeting = threading.Lock()
 
 
 @contextmanager
@@ -32,7 +33,7 @@ def connect(
 
     Under srun or mpiexec, the tasks form the cluster. Only the first enters the block: the others serve as workers,
     and then exit. `workers` is the number of worker processes to start in each task; with 0, each task works alone.
-    `scheduler` or `scheduler_file` names a cluster that is already running. `dashboard` serves Dask's pages on loopback.
+    `scheduler` or `scheduler_file` names a cluster that already runs. `dashboard` serves Dask's pages on loopback.
     """
     launch = current_launch()
     _check(workers, scheduler, scheduler_file, launch.tasks)
@@ -45,6 +46,8 @@ def connect(
 
             yield stack.enter_context(join(read_address(Path(scheduler_file)) if scheduler_file else str(scheduler)))
         elif size:
+            if launch.tasks > 1 and not _first_meeting.acquire(blocking=False):
+                raise ClusterError("the other tasks left after the first `connect` block; do all the work in one")
             stack.enter_context(_tidy_on_sigterm())
             crew = stack.enter_context(closing(Crew(size)))
             crew.hire()

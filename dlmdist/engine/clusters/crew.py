@@ -1,7 +1,7 @@
 """Keeps this task's worker processes running.
 
-They are plain subprocesses, unlike those of Dask's nanny: a script needs no `__main__` guard, this process's environment
-is left alone, and each worker ends when its standard input closes, so that none outlives this process.
+They are plain subprocesses, unlike those of Dask's nanny: a script needs no `__main__` guard, the environment is left
+alone, and each worker ends when its standard input closes, so that none outlives this process.
 """
 
 import json

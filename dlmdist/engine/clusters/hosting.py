@@ -77,7 +77,7 @@ def _dismiss_workers(cluster: SpecCluster) -> None:
 
 
 def _address_for_other_nodes() -> str:
-    """The chosen interface's address, else the one that this node's name stands for, else its first. Nothing is probed."""
+    """The chosen interface's address, else the one that this node's name stands for, else its first."""
     states = psutil.net_if_stats()
     addresses = [
         (interface, entry.address)

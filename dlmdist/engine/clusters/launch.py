@@ -1,12 +1,16 @@
 """Whether this process is one of several tasks that srun or mpiexec started together."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's numbers for the batch script and for salloc's shell
-_MPI_JOB_NAMES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PALS_APID", "I_MPI_HYDRA_UUID")
-_BATCH_JOB_NAMES = ("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
+_JOB_NAMES = (
+    *("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "LSB_JOBID", "JOB_ID"),
+    *("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PALS_APID", "I_MPI_HYDRA_UUID"),
+)
 
 
 @dataclass(frozen=True)
@@ -19,42 +23,48 @@ class Launch:
 
 def current_launch() -> Launch:
     env = os.environ
-    # MPI comes first: inside a Slurm job, mpiexec starts its own helpers with srun, and its tasks inherit their numbers.
+    # mpiexec comes first: in a Slurm job it starts its proxies with srun, and its tasks inherit their numbers.
     if "OMPI_COMM_WORLD_SIZE" in env:
         return Launch(*(int(env[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE", "LOCAL_SIZE")))
-    if "PMI_RANK" in env and "PMI_SIZE" in env:
-        here = env.get("MPI_LOCALNRANKS") or env.get("PMI_LOCAL_SIZE") or _slurm_tasks_here()
+    if "PMI_RANK" in env and "PMI_SIZE" in env and ("MPI_LOCALNRANKS" in env or "SLURM_STEP_ID" not in env):
+        here = env.get("MPI_LOCALNRANKS") or env.get("PMI_LOCAL_SIZE") or 1
         return Launch(int(env["PMI_RANK"]), int(env["PMI_SIZE"]), int(here))
     if in_slurm_step():
-        return Launch(int(env["SLURM_PROCID"]), int(env["SLURM_STEP_NUM_TASKS"]), _slurm_tasks_here())
+        here = env.get("SLURM_GTIDS", "").count(",") + 1
+        return Launch(int(env["SLURM_PROCID"]), int(env["SLURM_STEP_NUM_TASKS"]), here)
     return Launch()
 
 
 def in_slurm_step() -> bool:
     """True under srun, but not in a batch script or an interactive shell, where no other task runs this command."""
     env = os.environ
-    interactive = "SLURM_PTY_PORT" in env and any(map(os.isatty, range(3)))
-    numbered = 0 <= int(env.get("SLURM_STEP_ID", -1)) < _FIRST_SPECIAL_STEP
-    return numbered and "SLURM_STEP_NUM_TASKS" in env and not interactive
-
-
-def _slurm_tasks_here() -> int:
-    return os.environ.get("SLURM_GTIDS", "").count(",") + 1
+    if "SLURM_STEP_NUM_TASKS" not in env or not 0 <= int(env.get("SLURM_STEP_ID", -1)) < _FIRST_SPECIAL_STEP:
+        return False
+    if "SLURM_PTY_PORT" in env and any(map(os.isatty, range(3))):
+        return False
+    # A job submitted from within a step inherits that step's variables, so ask the daemon that started this process.
+    daemon = next((line for line in _ancestors() if line.startswith("slurmstepd:")), "")
+    return ".batch]" not in daemon
 
 
 def launch_name() -> str:
     """Text that is the same in all tasks of this launch, and differs between launches."""
     env = os.environ
-    step = [env[name] for name in _MPI_JOB_NAMES if name in env] or _mpiexec_address() or [env.get("SLURM_STEP_ID", "")]
-    return " ".join([*step, *(env.get(name, "") for name in _BATCH_JOB_NAMES)])
+    names = [env.get(name, "") for name in _JOB_NAMES]
+    if "MPI_LOCALNRANKS" in env:  # MPICH names no job, but its proxy on each node is told where mpiexec listens
+        names += re.findall(r"--control-port (\S+)", "\n".join(_ancestors()))[:1]
+    elif "OMPI_COMM_WORLD_SIZE" not in env:
+        names.append(env.get("SLURM_STEP_ID", ""))
+    return " ".join(names)
 
 
-def _mpiexec_address() -> list[str]:
-    """MPICH names no job in the environment, but its helper on each node is told where mpiexec listens."""
+@cache
+def _ancestors() -> list[str]:
+    """The command lines of the processes above this one, nearest first."""
     import psutil
 
-    for parent in psutil.Process().parents() if "MPI_LOCALNRANKS" in os.environ else ():
-        with suppress(psutil.Error, ValueError, IndexError):
-            words = parent.cmdline()
-            return [words[words.index("--control-port") + 1]]
-    return []
+    lines = []
+    for parent in psutil.Process().parents():
+        with suppress(psutil.Error):
+            lines.append(" ".join(parent.cmdline()))
+    return lines

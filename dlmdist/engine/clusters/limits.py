@@ -16,14 +16,13 @@ _MEBIBYTE = 2**20
 def cores() -> int:
     if chosen := positive_setting("DLMDIST_CORES"):
         return math.ceil(chosen)
-    shared = [os.cpu_count() or 1, *_cgroup_cores(), *_counts("SLURM_CPUS_ON_NODE", "LSB_DJOB_NUMPROC", "NSLOTS")]
+    granted = _counts("SLURM_CPUS_ON_NODE", "NCPUS", "LSB_DJOB_NUMPROC", "NSLOTS")  # by Slurm, PBS, LSF and SGE
+    shared = [os.cpu_count() or 1, *_cgroup_cores(), *granted]
     own = [min(shared) // current_launch().tasks_here]
     if hasattr(os, "sched_getaffinity"):
         own.append(len(os.sched_getaffinity(0)))
     if in_slurm_step():
         own += _counts("SLURM_CPUS_PER_TASK")
-    if "PBS_JOBID" in os.environ:
-        own += _counts("NCPUS")
     return max(1, min(own))
 
 

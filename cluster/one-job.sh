@@ -1,0 +1,8 @@
+#!/bin/bash
+# One fit on the cores of one node:  sbatch one-job.sh data.parquet --label label -o model.json
+#SBATCH --job-name=dlmdist
+#SBATCH --cpus-per-task=4
+#SBATCH --mem=4G
+#SBATCH --time=01:00:00
+
+exec dlmdist train "$@"
