@@ -13,3 +13,14 @@ def describe(model: Any) -> str:
     from dlmdist.report import online
 
     return online.describe(model)
+
+
+def fields(model: Any) -> dict[str, Any]:
+    """What `--json` prints."""
+    if isinstance(model, DecisionList):
+        from dlmdist.report.list_text import list_fields
+
+        return list_fields(model)
+    from dlmdist.report import online
+
+    return online.fields(model)

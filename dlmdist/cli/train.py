@@ -1,0 +1,95 @@
+"""`dlmdist train`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from dlmdist.cli import options
+from dlmdist.cli.cluster_options import Dashboard, Scheduler, SchedulerFile, Workers
+from dlmdist.cli.flags import parse_pairs, parse_penalty
+from dlmdist.cli.inspecting import print_model
+
+
+def _flag(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help)
+
+
+def train(
+    data: options.Data,
+    output: options.ModelOutput,
+    label: options.Label,
+    id: options.Id = None,
+    ignore: options.Ignore = None,
+    kinds: Annotated[str, _flag("KINDS", "Some of ball,hole,halfspace,threshold.")] = "auto",
+    search: Annotated[str, _flag("NAME", "refine, or greedy, which only appends rules.")] = "auto",
+    penalty: Annotated[
+        list[str] | None,
+        _flag("COSTS", "The greedy search's cost of a wrongly covered row: 4, a grid 1,4,inf, or by class a=1,b=4."),
+    ] = None,
+    max_rules: Annotated[int, _flag("N", "The most rules that a list may have.")] = 100,
+    select: Annotated[str, _flag("NAME", "How to choose a list: bound, theorem1, cv or none.")] = "bound",
+    candidates: Annotated[str, _flag("N", "How many rows may be anchors, or all.")] = "auto",
+    constrained: Annotated[bool, Option("--constrained", help="Never err on a row that a rule names.")] = False,
+    metric: Annotated[str, _flag("NAME", "euclidean, manhattan, cosine, rbf, poly or precomputed.")] = "euclidean",
+    metric_params: Annotated[str | None, _flag("PAIRS", "The kernel's parameters, such as gamma=0.1.")] = None,
+    scale: Annotated[str, _flag("NAME", "none keeps the columns as they are in distances.")] = "auto",
+    class_weight: Annotated[str | None, _flag("WEIGHTS", "balanced, or by class: a=1,b=4.")] = None,
+    form: Annotated[
+        str | None, _flag("NAME", "Train a set covering machine: auto, conjunction or disjunction.")
+    ] = None,
+    delta: options.Delta = 0.05,
+    random_state: options.RandomState = 0,
+    workdir: Annotated[str | None, _flag("DIR", "A folder or URL for the distance store and checkpoints.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    scheduler_file: SchedulerFile = None,
+    dashboard: Dashboard = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, and train nothing.")] = False,
+    as_json: options.Json = False,
+    verbose: Annotated[bool, Option("--verbose/--quiet", " /-q", help="Whether to show progress.")] = True,
+) -> None:
+    """Train a decision list and bound its error."""
+    from dlmdist.model.settings import Settings
+
+    settings = Settings(
+        kinds=kinds if kinds == "auto" else tuple(options.listed([kinds])),
+        search=search,
+        penalty=parse_penalty(penalty),
+        max_rules=max_rules,
+        select=select,
+        candidates=int(candidates) if candidates.isdecimal() else candidates,
+        constrained=constrained,
+        metric=metric,
+        metric_params=metric_params and parse_pairs(metric_params, "--metric-params"),
+        scale=scale,
+        class_weight=class_weight
+        if class_weight in (None, "balanced")
+        else parse_pairs(class_weight or "", "--class-weight"),
+        delta=delta,
+        random_state=random_state,
+        form=form,
+    )
+    options.check_output(output, data)
+
+    from dlmdist.engine.clusters import connect
+    from dlmdist.engine.dataset import Dataset
+    from dlmdist.engine.runner import Runner
+    from dlmdist.model.files import write_model
+    from dlmdist.report.progress import show_progress
+    from dlmdist.report.rule_words import RuleWords
+    from dlmdist.search import training
+    from dlmdist.tables.opening import open_table
+
+    with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
+        table = open_table(
+            options.source(data), label, id=id, ignore=options.listed(ignore), precomputed=metric == "precomputed"
+        )
+        options.tell(*table.notes)
+        if dry_run:
+            print(training.plan_training(Dataset(table, Runner(), passes=False), settings, workdir=workdir))
+            return
+        with show_progress(verbose) as progress:
+            model = training.train(Dataset(table, Runner()), settings, workdir=workdir, progress=progress)
+        write_model(model, output)
+    options.tell(f"Wrote {output}. It holds {RuleWords(model).contents()}.")
+    print_model(model, as_json)

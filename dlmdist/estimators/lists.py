@@ -1,0 +1,241 @@
+"""The Decision List Machine and the Set Covering Machine, as scikit-learn classifiers."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+
+from dlmdist.engine.dataset import Dataset
+from dlmdist.engine.runner import Runner
+from dlmdist.estimators.base import CertifiedEstimator
+from dlmdist.model import views
+from dlmdist.model.decide import Decider
+from dlmdist.model.decision_list import Certificate, DecisionList, Rule, Trial
+from dlmdist.model.schema import Label
+from dlmdist.model.settings import Settings
+from dlmdist.report.predictions import predictions
+from dlmdist.report.progress import show_progress
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
+    """A short list of if-then rules, with a proven bound on its error.
+
+    It trains on the active `distributed.Client`, or else on this machine's cores.
+
+    Parameters
+    ----------
+    kinds : "auto", or some of ("ball", "hole", "halfspace", "threshold")
+        The kinds of rule. "auto" is all that the other settings allow.
+    search : "auto", "refine" or "greedy"
+        "greedy" only appends rules; "refine" also inserts, replaces and deletes them.
+    penalty : "auto", a number, {class: number}, or a list of those
+        What the greedy search pays for covering a row wrongly. A list is a grid to select from.
+    max_rules : int
+        The most rules that a list may have.
+    select : "bound", "theorem1", "cv" or "none"
+        How to choose among the lists found. "none" takes the fewest training errors at full length.
+    candidates : "auto", "all" or int
+        How many rows may be anchors.
+    constrained : bool
+        Whether the greedy search may not err on the rows that its rules name.
+    metric : "euclidean", "manhattan", "cosine", "rbf", "poly" or "precomputed"
+        With "precomputed", X holds distances to the training rows.
+    metric_params : dict or None
+        The kernel's parameters, such as {"gamma": 0.1}.
+    scale : "auto" or "none"
+        Whether columns may be rescaled in distances. The certificate pays for it.
+    class_weight : None, "balanced" or {class: number}
+        Weights for the search and the selection. The certificate stays unweighted.
+    delta : float
+        The chance that the certificate fails.
+    random_state : int
+        The seed. One seed gives one model, whatever the workers.
+    verbose : bool
+        Whether to show progress on standard error.
+    workdir : path, fsspec URL or None
+        Where to keep the distance store and checkpoints.
+
+    Attributes
+    ----------
+    classes_, rules_, default_, certificate_, history_
+        The sorted classes; the rules in order; the class when none fires; the bound, as `certificate_.risk`;
+        and the size, errors and bound of each list tried.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> model = DecisionListMachine().fit(*load_breast_cancer(return_X_y=True))
+    >>> model.certificate_.risk < 0.25
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        kinds: str | Sequence[str] = "auto",
+        search: str = "auto",
+        penalty: Any = "auto",
+        max_rules: int = 100,
+        select: str = "bound",
+        candidates: str | int = "auto",
+        constrained: bool = False,
+        metric: str = "euclidean",
+        metric_params: dict[str, float] | None = None,
+        scale: str = "auto",
+        class_weight: str | dict[Any, float] | None = None,
+        delta: float = 0.05,
+        random_state: int = 0,
+        verbose: bool = False,
+        workdir: Any = None,
+    ) -> None:
+        self.kinds = kinds
+        self.search = search
+        self.penalty = penalty
+        self.max_rules = max_rules
+        self.select = select
+        self.candidates = candidates
+        self.constrained = constrained
+        self.metric = metric
+        self.metric_params = metric_params
+        self.scale = scale
+        self.class_weight = class_weight
+        self.delta = delta
+        self.random_state = random_state
+        self.verbose = verbose
+        self.workdir = workdir
+
+    def fit(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Self:
+        """Trains on an array, a table or paths. `y` is the labels, or the name of their column.
+
+        `id` names a column of row names, and `ignore` columns to leave out.
+        """
+        from dlmdist.search.training import train
+
+        settings = Settings(**{name: getattr(self, name, None) for name in Settings.__struct_fields__})
+        table = self._training_table(X, y, id=id, ignore=ignore)
+        with show_progress(bool(self.verbose)) as progress:
+            return self._adopt(train(Dataset(table, Runner()), settings, workdir=self.workdir, progress=progress))
+
+    @property
+    def rules_(self) -> list[Rule]:
+        return list(self._model.rules)
+
+    @property
+    def default_(self) -> Label:
+        default: Label = self._model.default
+        return default
+
+    @property
+    def history_(self) -> list[Trial]:
+        return list(self._model.history)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """For each row, the position in `rules_` of the rule that decides it, or `len(rules_)` for the default."""
+        return self._map_features(self._fitted_decider.apply, X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row, in the type in which the labels were given."""
+        return self.classes_[views.outputs(self._model)].take(self.apply(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The deciding rule's smoothed class frequencies. They agree with `predict`, but are not certified."""
+        return views.probabilities(self._model).take(self.apply(X), axis=0)
+
+    def explain(self, X: Any) -> "DataFrame":
+        """For each row: `prediction`, the deciding `rule`, its `test` and `anchors`, and the `margin`.
+
+        The margin is how far the row lies inside the rule's threshold, in the units of the test.
+        """
+        import pandas as pd
+
+        blocks = predictions(self._model, self._matching_table(X), explain=True)
+        frames = [pd.DataFrame({name: column.expanded() for name, column in block.items()}) for block in blocks]
+        explained = pd.concat(frames, ignore_index=True)
+        return explained.set_axis(X.index) if isinstance(X, pd.DataFrame) else explained
+
+    def rule_matrix(self, X: Any) -> np.ndarray:
+        """Rows by rules: whether each rule fires, whatever the rules before it do."""
+        return self._map_features(self._fitted_decider.rule_matrix, X)
+
+    def linear_threshold(self) -> tuple[list[int], int]:
+        """Weights and a bias, as exact integers, for a list with two classes.
+
+        The list predicts `classes_[1]` just when the bias plus the weights of the rules that fire is positive.
+        """
+        return views.linear_threshold(self._model)
+
+    def verify(self, X: Any, y: Any) -> Certificate:
+        """Rebuilds the list from its code and its training data, and returns the recomputed certificate."""
+        from dlmdist.search.verification import verify
+
+        return verify(self._model, Dataset(self._matching_table(X, y), Runner()))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        return tags
+
+    @property
+    def _precomputed(self) -> bool:
+        return self.metric == "precomputed"
+
+    @property
+    def _fitted_decider(self) -> Decider:
+        return Decider(self._model)
+
+    def _adopt(self, model: DecisionList) -> Self:
+        self.model_ = model
+        return self
+
+
+class SetCoveringMachine(DecisionListMachine):
+    """A conjunction or a disjunction of rules, for two classes, with a proven bound on its error.
+
+    Parameters
+    ----------
+    form : "auto", "conjunction" or "disjunction"
+        In a disjunction every rule outputs `classes_[1]`. In a conjunction every rule outputs `classes_[0]`, so
+        that a row is positive when none fires. "auto" tries both.
+
+    The other parameters, and the attributes, are those of `DecisionListMachine`.
+    """
+
+    # scikit-learn reads the parameters from the signature, so each is spelt out again.
+    def __init__(
+        self,
+        *,
+        form: str = "auto",
+        kinds: str | Sequence[str] = "auto",
+        search: str = "auto",
+        penalty: Any = "auto",
+        max_rules: int = 100,
+        select: str = "bound",
+        candidates: str | int = "auto",
+        constrained: bool = False,
+        metric: str = "euclidean",
+        metric_params: dict[str, float] | None = None,
+        scale: str = "auto",
+        class_weight: str | dict[Any, float] | None = None,
+        delta: float = 0.05,
+        random_state: int = 0,
+        verbose: bool = False,
+        workdir: Any = None,
+    ) -> None:
+        given = locals()
+        super().__init__(**{name: given[name] for name in DecisionListMachine._get_param_names()})
+        self.form = form
+
+    def fit(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Self:
+        if self.form is None:  # to `Settings`, that would mean a decision list
+            raise ValueError('form must be "auto", "conjunction" or "disjunction", not None')
+        return super().fit(X, y, id=id, ignore=ignore)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,32 @@
+"""From a model file back to an estimator."""
+
+from typing import Any
+
+from dlmdist.estimators.lists import DecisionListMachine, SetCoveringMachine
+from dlmdist.model.decision_list import DecisionList
+from dlmdist.model.files import PathLike, read_model
+
+
+def load(path: PathLike) -> Any:
+    """The fitted estimator that `save`, `dlmdist train` or `dlmdist online` wrote. Loading runs no code."""
+    model = read_model(path)
+    if not isinstance(model, DecisionList):
+        from dlmdist.estimators.online import from_model
+
+        return from_model(model)
+    settings = {name: _as_given(value, model) for name, value in model.training.settings.items()}
+    if isinstance(settings.get("kinds"), list):
+        settings["kinds"] = tuple(settings["kinds"])
+    form = settings.pop("form", None)
+    estimator = DecisionListMachine() if form is None else SetCoveringMachine(form=form)
+    return estimator.set_params(**settings)._adopt(model)
+
+
+def _as_given(setting: Any, model: DecisionList) -> Any:
+    """JSON turns the classes that key a penalty or a weight into text."""
+    if isinstance(setting, list):
+        return [_as_given(item, model) for item in setting]
+    if isinstance(setting, dict):
+        classes = {str(label): label for label in model.classes}
+        return {classes.get(key, key): value for key, value in setting.items()}
+    return setting

@@ -1,0 +1,83 @@
+"""Which columns matter most to a ball, a hole or a half-space."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dlmdist.model.decision_list import DecisionList, NamedRow, Rule
+from dlmdist.model.schema import category_code
+
+_CONTRASTS = 8
+_CATEGORY_SPREAD = 0.5  # the largest standard deviation of a term that is 0 or 1
+_NEGLIGIBLE = 0.05
+
+
+class Influence:
+    """Estimates how much each column's term in a rule's score varies from row to row."""
+
+    def __init__(self, model: DecisionList) -> None:
+        self._model = model
+        self._rows = {row.position: row for row in model.named_rows}
+        self._categorical = list(model.schema.categorical)
+
+    def strongest(self, rule: Rule, count: int) -> list[int]:
+        """Up to `count` columns, the strongest first."""
+        if rule.kind == "threshold" or self._model.distance.metric == "precomputed":
+            return []
+        with np.errstate(all="ignore"):
+            sizes = np.nan_to_num(self._between(rule) if rule.kind == "halfspace" else self._around(rule))
+        sizes[self._scales == 0] = 0
+        best = np.argsort(-sizes, kind="stable")[:count]
+        return [int(column) for column in best if sizes[column] > _NEGLIGIBLE * sizes[best[0]]]
+
+    def _between(self, rule: Rule) -> np.ndarray:
+        gap = self._gap(*(self._rows[anchor] for anchor in rule.anchors))
+        manhattan = self._model.distance.metric == "manhattan"
+        sizes = 2 * np.minimum(gap / 2, self._spreads) if manhattan else 2 * gap * self._spreads
+        sizes[self._categorical] = _CATEGORY_SPREAD * gap[self._categorical]
+        return sizes
+
+    def _around(self, rule: Rule) -> np.ndarray:
+        """Named rows of other classes show in which columns the centre stands out."""
+        centre = self._rows[rule.anchors[0]]
+        others = [row for row in self._model.named_rows if row.label != centre.label]
+        others = sorted(others, key=lambda row: row.position != rule.border)[:_CONTRASTS]
+        squared_gap = sum(self._gap(centre, row) ** 2 for row in others) / max(1, len(others))
+        reach = np.sqrt(self._spreads**2 / 2 + squared_gap)
+        sizes = reach if self._model.distance.metric == "manhattan" else 2 * reach * self._spreads
+        sizes[self._categorical] = _CATEGORY_SPREAD
+        return np.where(self._spreads > 0, sizes, 0)
+
+    def _gap(self, first: NamedRow, second: NamedRow) -> np.ndarray:
+        points = [numbers(row, self._model.schema.width) for row in (first, second)]
+        differs = (points[0] != points[1]) & ~(np.isnan(points[0]) & np.isnan(points[1]))
+        points = [point * self._scales for point in points]
+        if self._model.distance.metric == "cosine":
+            points = [point / (np.linalg.norm(np.nan_to_num(point)) or 1) for point in points]
+        gap = np.nan_to_num(np.abs(points[0] - points[1]))
+        gap[self._categorical] = differs[self._categorical]
+        return gap
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        return np.array(self._model.distance.scales or np.ones(self._model.schema.width))
+
+    @cached_property
+    def _spreads(self) -> np.ndarray:
+        spreads = self._scales * np.array(self._model.training.spreads or 1.0)
+        spreads[self._categorical] = _CATEGORY_SPREAD
+        return spreads
+
+
+def cell(row: NamedRow, column: int) -> float | str | None:
+    if row.columns is None:
+        return row.values[column]
+    return row.values[row.columns.index(column)] if column in row.columns else 0.0
+
+
+def numbers(row: NamedRow, width: int) -> np.ndarray:
+    """The row as a block would hold it, but always dense."""
+    dense = np.zeros(width)
+    values = [category_code(value) if isinstance(value, str) else value for value in row.values]
+    dense[slice(None) if row.columns is None else list(row.columns)] = np.array(values, dtype=float)
+    return dense
