@@ -90,6 +90,8 @@ class Training(Record, frozen=True):
     """Keyword arguments for `Settings`."""
     spreads: tuple[float, ...] | None
     """Each column's standard deviation on a sample. Explanations use it; predictions do not."""
+    draw: tuple[int, int, int] = (0, 0, 0)
+    """How many first rows of the seeded draw form the sample, the pool of anchors and the reference rows."""
 
 
 class DecisionList(Record, frozen=True, tag_field="model", tag="decision_list"):

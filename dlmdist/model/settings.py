@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 KINDS = ("ball", "hole", "halfspace", "threshold")
+METRIC_PARAMS = {"rbf": ("gamma",), "poly": ("gamma", "degree", "coef0")}
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
