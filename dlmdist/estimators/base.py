@@ -52,6 +52,28 @@ class CertifiedEstimator(BaseEstimator):
         """
         write_model(self._model, path)
 
+    def report(self, path: PathLike, X: Any = None, y: Any = None, *, image_shape: Sequence[int] | None = None) -> None:
+        """Writes one self-contained HTML page about the model, with its errors on the test rows if they are given.
+
+        Anchors that look like square images are drawn. `image_shape` gives another shape, or () for a table.
+        """
+        from dlmdist.report.evaluation import evaluate
+        from dlmdist.report.page import write_page
+
+        if X is not None and y is None:
+            raise ValueError("test rows need their labels: give y")
+        test = None if X is None else evaluate(self._model, self._matching_table(X, y))
+        write_page(self._model, path, test, None if image_shape is None else tuple(image_shape))
+
+    def _repr_html_(self) -> str | None:
+        from dlmdist.report.page import notebook_view
+
+        return notebook_view(self.model_) if hasattr(self, "model_") else super()._repr_mimebundle_().get("text/html")
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        html = self._repr_html_()
+        return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True

@@ -36,7 +36,7 @@ class Confusion:
 
     def claim(self) -> str:
         if self.bound is None:
-            return "Each rule decides just as many rows of each class as in training, so these rows give no hold-out bound."
+            return "Every count is as in training, so these are taken for the training rows: no hold-out bound."
         return _held_out(error_claim(self.bound), self.delta)
 
     def labelled_rows(self) -> list[tuple[Label, list[int]]]:

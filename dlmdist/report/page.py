@@ -1,0 +1,63 @@
+"""A model as one self-contained HTML page, and as a fragment for notebooks."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from dlmdist.model.decision_list import DecisionList
+from dlmdist.model.files import PathLike, whole_file
+from dlmdist.model.views import class_counts
+from dlmdist.report import guarantee, list_text
+from dlmdist.report.rule_words import RuleWords
+from dlmdist.report.text import printable
+from dlmdist.report.words import describe
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: value if isinstance(value, Markup) else printable(value, keep="\n"),
+)
+_templates.globals.update(wording=guarantee)
+_templates.filters.update(count="{:,}".format, share=lambda share: f"{100 * share:.3f}%")
+
+
+def write_page(model: Any, path: PathLike, test: Any = None, image_shape: tuple[int, ...] | None = None) -> None:
+    """`test` is the result of `evaluate`. With no `image_shape` one is guessed, and () asks for no pictures."""
+    from dlmdist.report import pictures
+    from dlmdist.report.anchors import anchors
+
+    shared = {"model": model, "test": test, "contents": contents(model)}
+    if isinstance(model, DecisionList):
+        words = RuleWords(model)
+        columns, rows = anchors(words, image_shape)
+        class_rows = dict(zip(model.classes, class_counts(model).sum(axis=0).tolist(), strict=True))
+        details = {"columns": columns, "anchors": rows, "class_rows": class_rows, "chart": pictures.size_chart(model)}
+        html = _templates.get_template("list.html").render(**shared, **_list_view(words), **details)
+    else:
+        details = {"description": describe(model), "chart": pictures.time_chart(model)}
+        html = _templates.get_template("online.html").render(**shared, **details)
+    with whole_file(path) as file:
+        file.write(html.encode())
+
+
+def notebook_view(model: Any) -> str:
+    view = _list_view(RuleWords(model)) if isinstance(model, DecisionList) else {"description": describe(model)}
+    return _templates.get_template("notebook.html").render(model=model, **view)
+
+
+def contents(model: Any) -> str:
+    """What the page gives away of the training data."""
+    return RuleWords(model).contents() if isinstance(model, DecisionList) else "no training row"
+
+
+def _list_view(words: RuleWords) -> dict[str, Any]:
+    return {
+        "title": list_text.headline(words.model),
+        "steps": list_text.steps(words),
+        "distance": words.distance(),
+        "evidence": list_text.evidence(words.model),
+    }
