@@ -1,0 +1,168 @@
+"""From what a reader loads to a block. This runs on the workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dlmdist.tables import cells
+from dlmdist.tables.blocks import Block, join
+from dlmdist.tables.cells import CellError
+from dlmdist.tables.labels import Labels, Reading, from_column
+from dlmdist.tables.source import Request
+
+_STRIP_COLUMNS = 64
+_TILE_BYTES = 128 << 10
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which of a source's columns go where."""
+
+    features: np.ndarray
+    label: int | None
+    id: int | None
+    dtype: np.dtype
+    categorical: frozenset[int]
+    boolean: frozenset[int]
+    reading: Reading
+    decimal: str
+    refused: Callable[[np.ndarray], np.ndarray] | None
+    """Marks the values that are errors."""
+    names: tuple[str, ...] | None
+    prefix: str
+
+    def request(self) -> Request:
+        features = self.features.tolist()
+        numeric = [column for feature, column in enumerate(features) if feature not in self.categorical]
+        if self.reading == "numbers" and self.label is not None and self.label != self.id:
+            numeric.append(self.label)
+        return Request([*features, *(column for column in (self.label, self.id) if column is not None)], numeric)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """`Part.read` for one piece."""
+
+    layout: Layout
+    load: Callable[..., Any]
+    rows: int | None
+    rows_before: Callable[[], int] | int | str
+    """Where the piece starts, or else what to call it."""
+
+    def __call__(self, labels: Labels | None, *arguments: Any) -> Block:
+        loaded = self.load(self.layout.request(), *arguments)
+        block = self._from_tables(loaded) if isinstance(loaded, Iterator) else self._from_matrix(loaded)
+        if labels is not None:
+            block.labels, block.label_names = labels
+        return block
+
+    @contextmanager
+    def _naming(self, column: Callable[[], int], start: int = 0) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            before, row, names = self.rows_before, start + error.row + 1, self.layout.names
+            place = (
+                f"{row} of {before}" if isinstance(before, str) else row + (before() if callable(before) else before)
+            )
+            title = repr(names[column()]) if names else column() + 1
+            raise ValueError(f"{self.layout.prefix}row {place}, column {title} {error.problem}") from None
+
+    def _from_tables(self, tables: Iterator[Any]) -> Block:
+        shape = (self.rows or 0, len(self.layout.features))
+        features, blocks, start = np.empty(shape, self.layout.dtype), [], 0
+        for table in tables:
+            stop = start + table.num_rows
+            if self.rows is not None and stop > self.rows:
+                start = stop
+                break
+            out = np.empty((table.num_rows, shape[1]), features.dtype) if self.rows is None else features[start:stop]
+            blocks.append(self._from_columns(table.columns, out, start))
+            start = stop
+        if self.rows not in (None, start):
+            raise ValueError(f"{self.layout.prefix}the rows changed while they were being read")
+        if not blocks:
+            return self._from_columns([pa.nulls(0, pa.uint8())] * (shape[1] + 2), features, 0)
+        if self.rows is None or len(blocks) == 1:
+            return join(blocks)
+        for block in blocks:  # their features are already in place
+            block.features = block.features[:, :0]
+        joined = join(blocks)
+        joined.features = features
+        return joined
+
+    def _from_columns(self, columns: Sequence[Any], out: np.ndarray, start: int) -> Block:
+        layout, block = self.layout, Block(out)
+        rows, width = out.shape
+        # Columns are gathered in strips and transposed in tiles, which stay in the cache.
+        strip = np.empty((min(width, _STRIP_COLUMNS), rows + 16), out.dtype)[:, :rows]
+        step = _TILE_BYTES // (len(strip) * out.itemsize)
+        feature = 0
+        with self._naming(lambda: layout.features[feature], start):
+            for first in range(0, width, len(strip)):
+                last = min(first + len(strip), width)
+                for feature in range(first, last):
+                    if feature in layout.categorical:
+                        values = cells.categories(columns[feature], block.categories, boolean=feature in layout.boolean)
+                    else:
+                        values = cells.numbers(columns[feature], layout.decimal)
+                    strip[feature - first] = values
+                for row in range(0, rows, step):
+                    out[row : row + step, first:last] = strip[: last - first, row : row + step].T
+        self._check(out, start)
+        return self._annotate(block, iter(columns[width:]), start)
+
+    def _annotate(self, block: Block, columns: Iterator[Any], start: int) -> Block:
+        layout = self.layout
+        if (label := layout.label) is not None:
+            with self._naming(lambda: label, start):
+                block.labels, block.label_names = from_column(next(columns), layout.reading, layout.decimal)
+        if layout.id is not None:
+            block.ids = cells.row_names(next(columns))
+        return block
+
+    def _from_matrix(self, matrix: Any) -> Block:
+        layout, dense = self.layout, isinstance(matrix, np.ndarray)
+
+        def column(position: int) -> pa.Array:
+            return cells.from_numbers(matrix[:, position] if dense else matrix[:, [position]].toarray().ravel())
+
+        if layout.categorical:
+            out = np.empty((matrix.shape[0], len(layout.features)))
+            return self._from_columns([column(position) for position in layout.request().columns], out, 0)
+        is_all = np.array_equal(layout.features, np.arange(matrix.shape[1]))
+        features = matrix if is_all else matrix.take(layout.features, axis=1) if dense else matrix[:, layout.features]
+        if dense:
+            features = np.ascontiguousarray(features, dtype=layout.dtype)
+        else:
+            from scipy.sparse import csr_array
+
+            features = csr_array(features, dtype=np.float64, copy=not features.has_canonical_format)
+            features.sum_duplicates()
+        self._check(features, 0)
+        extras = (column(position) for position in (layout.label, layout.id) if position is not None)
+        return self._annotate(Block(features), extras, 0)
+
+    def _check(self, features: Any, start: int) -> None:
+        refused, dense = self.layout.refused, isinstance(features, np.ndarray)
+        if refused is None or features.dtype.kind != "f":
+            return
+        values = features.reshape(-1) if dense else features.data
+        for first in range(0, len(values), _TILE_BYTES):
+            if (bad := refused(values[first : first + _TILE_BYTES])).any():
+                at = first + int(bad.argmax())
+                break
+        else:
+            return
+        if dense:
+            row, feature = divmod(at, features.shape[1])
+        else:
+            row, feature = int(np.searchsorted(features.indptr, at, side="right")) - 1, features.indices[at]
+        with self._naming(lambda: self.layout.features[feature], start):
+            if np.isnan(values[at]):
+                raise CellError(row, "is missing (NaN), but a precomputed matrix needs every distance")
+            raise CellError(row, "holds an infinite value (infinity); replace it with a number or a missing value")

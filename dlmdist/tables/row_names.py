@@ -1,0 +1,51 @@
+"""Recognising columns that only number or name the rows.
+
+In a table sorted by class such a column predicts the training labels perfectly, and nothing else.
+"""
+
+import re
+
+import numpy as np
+
+FEW_ROWS = 20
+"""Below this, values alone say nothing."""
+
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.1")
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|identifier)|id[\W_].*|index|idx|level_0|#|no\.?|nr\.?|name|key|obs"
+    r"|(row|sample|case|record|serial|subject|patient)[\W_]?(code)?[\W_]?(s|id|number|num|nbr|no\.?|names?)?)"
+    r"|.*[a-z](Id|ID)"
+)
+
+
+def is_index_name(name: str) -> bool:
+    return bool(_INDEX.fullmatch(name))
+
+
+def is_identifier(name: str | None, distinct: int, rows: int) -> bool:
+    return name is not None and bool(_IDENTIFIER.fullmatch(name)) and distinct > max(2, rows / 2)
+
+
+def names_rows(name: str | None, distinct: int, rows: int) -> bool:
+    """For text, with so many different values in so many rows."""
+    return is_identifier(name, distinct, rows) or (rows >= FEW_ROWS and distinct >= 0.9 * rows)
+
+
+def are_whole(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).all() and (values == np.floor(values)).all())
+
+
+def numbers_rows(values: np.ndarray, *, bare: bool, leading: bool) -> bool:
+    """For whole numbers. `leading` is for the first column of a file without a header."""
+    rows = len(values)
+    if rows < FEW_ROWS:
+        return False
+    steps, distinct = np.diff(values), len(np.unique(values))
+    is_monotone = bool((steps > 0).all() or (steps < 0).all())
+    if bare:
+        return is_monotone and bool(np.median(np.abs(steps)) == 1)
+    restarts = np.mean(steps == 1) >= 0.9 and distinct > max(31, rows / 10)
+    # Measurements over so narrow a range would repeat: a dozen equal pairs are expected.
+    is_shuffled = distinct == rows and rows * rows / 2 > 12 * (np.ptp(values) + 1)
+    is_serial = leading and distinct >= 0.9 * rows and values.min() >= 10_000
+    return bool(is_monotone or restarts or is_shuffled or is_serial)
