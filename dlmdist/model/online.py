@@ -102,6 +102,15 @@ class Contender(_Record, frozen=True):
     loss: float
 
 
+class FirstRows(_Record, frozen=True):
+    """The rows of a stream that is still too short to fix the encoding."""
+
+    cells: Array
+    """The row, the column and the value of each cell that is not zero."""
+    targets: Array
+    categories: tuple[str, ...]
+
+
 class State(_Record, frozen=True):
     """What a learner needs to go on from its last row."""
 
@@ -110,8 +119,7 @@ class State(_Record, frozen=True):
     contenders: tuple[Contender, ...] = ()
     looks: int = 0
     """How many certificates `partial_fit` has issued."""
-    first_rows: dict[str, Array] | None = None
-    """The rows of a stream that is still too short to fix the encoding."""
+    first_rows: FirstRows | None = None
 
 
 class OnlineModel(_Record, frozen=True, tag_field="model", tag="online"):

@@ -36,6 +36,8 @@ class Encoder:
         """How many rows to encode at a time, so that they stay in the cache."""
         if self._keeps_sparse and not isinstance(features, np.ndarray):
             return 4096
+        if self.kernel:
+            return max(16, min(512, 32 * _TILE_NUMBERS // self.width))
         return max(16 if self.width > WIDE else 128, _TILE_NUMBERS // self.width)
 
     def __call__(self, features: Any) -> Any:

@@ -153,6 +153,18 @@ def perceptron_pass(
 
 
 @kernel
+def kernel_perceptron_pass(scores: np.ndarray, gram: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """Returns 1 for each mistake. `scores` come from the earlier support rows, and `gram` is among these rows."""
+    mistakes = np.zeros(len(signs))
+    for i in range(len(signs)):
+        if not signs[i] * scores[i] > 0:
+            mistakes[i] = 1.0
+            for j in range(i + 1, len(signs)):
+                scores[j] += signs[i] * gram[i, j]
+    return mistakes
+
+
+@kernel
 def ridge_pass(
     rows: np.ndarray, targets: np.ndarray, factor: np.ndarray, sums: np.ndarray, path: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

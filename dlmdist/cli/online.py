@@ -1,0 +1,120 @@
+"""`dlmdist online`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Context, Option
+
+from dlmdist.cli import options
+from dlmdist.cli.cluster_options import Dashboard, Scheduler, SchedulerFile, Workers
+from dlmdist.cli.inspecting import print_model
+
+_ONLY_FOR = {
+    "p": "perceptron",
+    "comparator": "perceptron",
+    "margin": "perceptron",
+    "alpha": "ridge",
+    "y_range": "ridge",
+}
+_LISTS = ("p", "alpha", "y_range", "comparator")
+_SCALARS = ("kernel", "gamma", "degree", "coef0", "fit_intercept", "scale", "select", "margin", "shuffle", "delta")
+
+
+def online(
+    context: Context,
+    data: options.Data,
+    output: options.ModelOutput,
+    label: options.Label,
+    learner: Annotated[str, Option(metavar="NAME", help="perceptron for two classes, or ridge for numbers.")] = (
+        "perceptron"
+    ),
+    id: options.Id = None,
+    ignore: options.Ignore = None,
+    p: Annotated[str, Option("--p", metavar="NUMBERS", help="The Perceptron's norm, or a grid: 2,4,8.")] = "2",
+    alpha: Annotated[str, Option(metavar="NUMBERS", help="Ridge's penalty, or a grid: 0.1,1,10.")] = "1",
+    y_range: Annotated[str | None, Option(metavar="LOW,HIGH", help="What ridge clips targets to.")] = None,
+    kernel: Annotated[str | None, Option(metavar="NAME", help="rbf or poly.")] = None,
+    gamma: Annotated[float | None, Option(help="The kernel's scale. By default 1 / columns.")] = None,
+    degree: Annotated[int, Option(help="The degree of poly.")] = 3,
+    coef0: Annotated[float, Option(help="The constant of poly.")] = 1.0,
+    fit_intercept: Annotated[bool, Option(help="Whether the score has a constant term.")] = True,
+    scale: Annotated[str, Option(metavar="NAME", help="none keeps the columns as they are.")] = "auto",
+    select: Annotated[str, Option(metavar="NAME", help="checkpoint, penalized, last, or for ridge average.")] = (
+        "checkpoint"
+    ),
+    comparator: Annotated[str | None, Option(metavar="NUMBERS", help="The weights for the margin bound.")] = None,
+    margin: Annotated[float | None, Option(help="The comparator's margin.")] = None,
+    shuffle: Annotated[bool, Option(help="Without a shuffle there is no certificate.")] = True,
+    random_order: Annotated[
+        bool, Option("--random-order", help="State that the rows are new and in random order, to certify unshuffled.")
+    ] = False,
+    resume: Annotated[
+        Path | None, Option(metavar="MODEL", help="Go on from this model, with its settings, in the rows' order.")
+    ] = None,
+    delta: options.Delta = 0.05,
+    random_state: options.RandomState = 0,
+    workdir: Annotated[str | None, Option(metavar="DIR", help="The folder in which large input is shuffled.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    scheduler_file: SchedulerFile = None,
+    dashboard: Dashboard = False,
+    as_json: options.Json = False,
+    verbose: Annotated[bool, Option("--verbose/--quiet", " /-q", help="Whether to show progress.")] = True,
+) -> None:
+    """Learn in one pass, with a bound on the risk and no test set."""
+    from dlmdist.model.files import read_model, write_model
+    from dlmdist.model.online import OnlineModel
+    from dlmdist.online.settings import checked
+
+    earlier = None if resume is None else read_model(resume)
+    if earlier is not None:
+        if not isinstance(earlier, OnlineModel):
+            raise ValueError(f"{resume} is a decision list; only an on-line model can go on learning")
+        if _given(context, "learner") and learner != earlier.learner:
+            raise ValueError(f"{resume} is a {earlier.learner} model, not {learner}")
+        learner = earlier.learner
+    given = {**(earlier.settings if earlier else {}), **_settings(context, learner), "random_order": random_order}
+    settings = checked(learner, **given)
+    options.check_output(output, data)
+
+    from dlmdist.engine.clusters import connect
+    from dlmdist.online.streaming import extend
+    from dlmdist.online.training import train
+    from dlmdist.report.online import contents
+    from dlmdist.report.progress import show_progress
+    from dlmdist.tables.opening import open_matching, open_table
+
+    with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
+        if earlier:
+            table = open_matching(options.source(data), earlier.schema, label)
+        else:
+            table = open_table(options.source(data), label, id=id, ignore=options.listed(ignore))
+        options.tell(*table.notes)
+        with show_progress(verbose) as progress:
+            if earlier:
+                model = extend(earlier, table, settings, progress=progress)
+            else:
+                model = train(table, settings, workdir=workdir, progress=progress)
+        write_model(model, output)
+    options.tell(f"Wrote {output}. It holds {contents(model)}.")
+    print_model(model, as_json)
+
+
+def _given(context: Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name != "DEFAULT"
+
+
+def _settings(context: Context, learner: str) -> dict[str, Any]:
+    """The settings that the user gave as flags."""
+    given = {name: context.params[name] for name in (*_LISTS, *_SCALARS, "random_state") if _given(context, name)}
+    for name, value in given.items():
+        flag = f"--{name.replace('_', '-')}"
+        if _ONLY_FOR.get(name, learner) != learner:
+            raise ValueError(f"{flag} is for --learner {_ONLY_FOR[name]}")
+        if name in _LISTS:
+            try:
+                given[name] = [float(item) for item in value.split(",")]
+            except ValueError:
+                raise ValueError(f"{flag} takes numbers with commas between them, not {value!r}") from None
+    return given

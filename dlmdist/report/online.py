@@ -1,0 +1,143 @@
+"""An on-line model in words."""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from dlmdist.model.online import OnlineCertificate, OnlineModel
+from dlmdist.model.online_weights import linear_form
+from dlmdist.report.guarantee import CAVEATS, error_claim, guarantee, percent_up, round_up
+from dlmdist.report.text import aligned, counted, exact, printable
+
+_SHOWN_WEIGHTS = 10
+
+
+def describe(model: OnlineModel) -> str:
+    parts = (_summary(model), _weights(model), _guarantee(model), [f"The model holds {contents(model)}."])
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def fields(model: OnlineModel) -> dict[str, Any]:
+    """What `--json` prints."""
+    form = linear_form(model)
+    return {
+        "learner": model.learner,
+        "p" if model.learner == "perceptron" else "alpha": model.parameter,
+        "kernel": msgspec.to_builtins(model.kernel),
+        "classes": model.classes,
+        "y_range": model.y_range,
+        "rows": model.rows,
+        "set_aside": model.set_aside,
+        "hypothesis": {"kind": model.hypothesis.kind, "rows": model.hypothesis.rows},
+        "coefficients": form and form.coefficients.tolist(),
+        "categories": form and [[*category, weight] for category, weight in form.categories.items()],
+        "intercept": form and form.intercept,
+        "certificate": msgspec.to_builtins(model.certificate),
+    }
+
+
+def contents(model: OnlineModel) -> str:
+    """What the model's file tells about the training rows."""
+    if model.state.first_rows:
+        return f"all {counted(model.rows, 'training row')}, until the stream is long enough to fix the scaling"
+    if model.support:
+        return f"{counted(model.support.shape[0], 'training row')}, its support rows, and column summaries"
+    if model.hypothesis.kind == "average":
+        return "the weights after every training row, from which the rows can be worked out, and column summaries"
+    return "weights and column summaries, and no training rows"
+
+
+def claim(model: OnlineModel) -> str:
+    """What the certificate says."""
+    assert model.certificate is not None
+    risk = model.certificate.risk
+    if model.y_range is None:
+        return error_claim(risk)
+    low, high = map(exact, model.y_range)
+    return (
+        f"this model's mean squared error on new rows is at most {round_up(risk)} (its root: "
+        f"{round_up(math.sqrt(risk))}), against targets clipped to [{low}, {high}]"
+    )
+
+
+def _summary(model: OnlineModel) -> list[str]:
+    hypothesis, value = model.hypothesis, exact(model.parameter)
+    name = f"Perceptron with p = {value}" if model.learner == "perceptron" else f"Ridge regression with alpha = {value}"
+    if kernel := model.kernel:
+        degree = f", degree {kernel.degree}, coef0 {kernel.coef0:g}" if kernel.name == "poly" else ""
+        name += f" and the {kernel.name} kernel (gamma {kernel.gamma:.4g}{degree})"
+    kept = {
+        "iterate": "the weights after",
+        "running average": "the mean of the weights over the first",
+        "average": "the mean prediction of its hypotheses over",
+    }[hypothesis.kind]
+    lines = [f"{name}, from one pass over {counted(model.rows, 'row')}."]
+    lines.append(f"It predicts with {kept} {counted(hypothesis.rows, 'row')}.")
+    if model.y_range is None:
+        negative, positive = map(printable, model.classes)
+        return [*lines, f"It is a two-class learner: {positive} where its score is above 0, and otherwise {negative}."]
+    source = "as given" if model.settings.get("y_range") else "the range of the rows that are not counted"
+    low, high = map(exact, model.y_range)
+    clipping = f"Targets and predictions are clipped to [{low}, {high}], {source}."
+    return [*lines, f"{clipping} That changed {counted(model.clipped, 'training target')}."]
+
+
+def _weights(model: OnlineModel) -> list[str]:
+    if (form := linear_form(model)) is None:
+        return []
+    name, width = model.schema.name, model.schema.width
+    weights = [*form.coefficients.tolist(), *form.categories.values()]
+    sizes = np.abs(model.hypothesis.weights.values[0, : len(weights)])
+    largest = [index for index in np.argsort(-sizes, kind="stable")[:_SHOWN_WEIGHTS].tolist() if sizes[index]]
+    rows = []
+    for index in largest:
+        if index < width:
+            term = f"per unit of {name(index)}"
+        else:
+            column, text = model.encoding.categories[index - width]
+            term = f"if {name(column)} is {'missing' if text is None else text}"
+        rows.append((f"{weights[index]:+.4g}", printable(term)))
+    rows.append((f"{form.intercept:+.4g}", "always"))
+    heading = f"The score's terms, weightiest first ({len(largest)} of {np.count_nonzero(sizes):,}, rounded):"
+    return [heading, *(f"  {line}" for line in aligned(rows, "><"))]
+
+
+def _guarantee(model: OnlineModel) -> list[str]:
+    if (certificate := model.certificate) is None:
+        if model.settings.get("select") == "last":
+            return ["There is no certificate: no rows are left to test the last iterate."]
+        if model.settings.get("random_order"):
+            return ["There is no certificate yet: no rows have come since the stream's first checkpoint."]
+        return ["There is no certificate, because the rows were not shuffled and are not known to be in random order."]
+    lines = [guarantee(claim(model), certificate.delta), *_evidence(model, certificate)]
+    if model.state.looks or not model.settings.get("shuffle"):
+        return [
+            *lines,
+            "The rows were not shuffled: this rests on your statement that their order is random.",
+            *CAVEATS[1:],
+        ]
+    return [*lines, *CAVEATS]
+
+
+def _evidence(model: OnlineModel, certificate: OnlineCertificate) -> list[str]:
+    def loss(total: float, rows: int) -> str:
+        if model.y_range:
+            return f"a mean squared error of {total / rows:.4g} on {counted(rows, 'row')}"
+        return f"{counted(round(total), 'mistake')} in {counted(rows, 'row')}"
+
+    lines = []
+    if model.hypothesis.kind != "average":
+        lines.append(f"The bound comes from {loss(certificate.loss, certificate.rows)} that it had not learnt.")
+    aside = f", after {model.set_aside:,} that are not counted" if model.set_aside else ""
+    online = loss(certificate.cumulative_loss, certificate.online_rows)
+    lines.append(f"Predicting each row before learning it gave {online}{aside}.")
+    bounds = {
+        f"Theorem {2 if model.hypothesis.kind == 'average' else 3}": certificate.paper,
+        "The margin bound": certificate.margin_bound,
+        "The eigenvalue bound": certificate.eigenvalue_bound,
+    }
+    shown = round_up if model.y_range else percent_up
+    paper = "of Cesa-Bianchi, Conconi and Gentile"
+    return lines + [f"{name} {paper} gives {shown(bound)}." for name, bound in bounds.items() if bound is not None]
