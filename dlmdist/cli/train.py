@@ -17,7 +17,9 @@ def _flag(metavar: str, help: str) -> Any:
 def train(
     data: options.Data,
     output: options.ModelOutput,
-    label: options.Label,
+    label: Annotated[
+        str | None, _flag("COLUMN", "The column to predict: its name, or its position from 1. Only LIBSVM needs none.")
+    ] = None,
     id: options.Id = None,
     ignore: options.Ignore = None,
     kinds: Annotated[str, _flag("KINDS", "Some of ball,hole,halfspace,threshold.")] = "auto",
@@ -81,9 +83,14 @@ def train(
     from dlmdist.tables.opening import open_table
 
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
-        table = open_table(
-            options.source(data), label, id=id, ignore=options.listed(ignore), precomputed=metric == "precomputed"
-        )
+        try:
+            table = open_table(
+                options.source(data), label, id=id, ignore=options.listed(ignore), precomputed=metric == "precomputed"
+            )
+        except ValueError as error:
+            if label is None and "y is None" in str(error):
+                raise ValueError("name the column to predict with --label") from error
+            raise
         options.tell(*table.notes)
         if dry_run:
             print(training.plan_training(Dataset(table, Runner(), passes=False), settings, workdir=workdir))

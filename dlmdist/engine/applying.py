@@ -5,7 +5,9 @@ from typing import Any
 
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Result, Runner
-from dlmdist.tables.blocks import Table
+from dlmdist.tables.blocks import Block, Table
+
+_FEWEST_ROWS = 8192
 
 
 def each_block(table: Table, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
@@ -13,4 +15,15 @@ def each_block(table: Table, function: Callable[..., Result], *arguments: Any) -
     runner = Runner()
     if table.in_memory:
         runner.client = None  # predicting a row costs less than sending it to a worker
-    return Dataset(table, runner, passes=False).stream(function, *arguments)
+    dataset = Dataset(table, runner, passes=False)
+    shares = runner.threads // len(table.parts)
+    if not table.in_memory or shares < 2:
+        return dataset.stream(function, *arguments)
+    pieces = [piece for pieces in dataset.stream(_split, shares) for piece in pieces]
+    return runner.stream(function, [(piece, *arguments) for piece in pieces])
+
+
+def _split(block: Block, shares: int) -> list[Block]:
+    """So that every core has work, however few parts the table has."""
+    step = max(_FEWEST_ROWS, -(-len(block) // shares))
+    return [block] if len(block) <= step else [block.take(slice(at, at + step)) for at in range(0, len(block), step)]

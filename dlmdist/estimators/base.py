@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from dlmdist.engine.applying import each_block
 from dlmdist.model.files import PathLike, write_model
@@ -48,7 +48,8 @@ class CertifiedEstimator(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Writes the model as JSON, for `dlmdist.load` and the command line.
 
-        The file holds the training rows that `describe` says the model keeps, and no others.
+        A list's file holds the training rows that its rules name, and column summaries. A kernel model's holds its
+        support rows.
         """
         write_model(self._model, path)
 
@@ -90,37 +91,15 @@ class CertifiedEstimator(BaseEstimator):
         return False
 
     def _training_table(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Table:
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        ignore = (ignore,) if isinstance(ignore, str) else ignore
-        return _warn(open_table(self._checked(X), _flat(y), id=id, ignore=ignore, precomputed=self._precomputed))
+        return _warn(open_table(X, y, id=id, ignore=ignore, precomputed=self._precomputed))
 
     def _matching_table(self, X: Any, y: Any = None) -> Table:
-        schema, X = self._model.schema, self._checked(X)
-        if _is_numeric_array(X) and X.shape[1] != schema.width and not self._precomputed:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {schema.width} features as input"
-            )
-        return _warn(open_matching(X, schema, _flat(y), precomputed=self._precomputed))
+        return _warn(open_matching(X, self._model.schema, y, precomputed=self._precomputed))
 
     def _map_features(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
         """The picklable `function` of each block's features, side by side, joined in row order."""
         pieces = list(each_block(self._matching_table(X), _on_features, function))
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-
-    def _checked(self, X: Any) -> Any:
-        """Arrays of the wrong shape get the messages that scikit-learn's users know."""
-        if _is_numeric_array(X) and (X.ndim != 2 or 0 in X.shape or X.dtype.kind == "c"):
-            check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, estimator=self)
-        return X
-
-
-def _is_numeric_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
-
-
-def _flat(y: Any) -> Any:
-    return column_or_1d(y, warn=True) if isinstance(y, np.ndarray) and y.ndim != 1 else y
 
 
 def _warn(table: Table) -> Table:

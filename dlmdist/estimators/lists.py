@@ -12,9 +12,10 @@ from dlmdist.engine.runner import Runner
 from dlmdist.estimators.base import CertifiedEstimator
 from dlmdist.model import views
 from dlmdist.model.decide import Decider
-from dlmdist.model.decision_list import Certificate, DecisionList, Rule, Trial
+from dlmdist.model.decision_list import Certificate, Rule, Trial
 from dlmdist.model.schema import Label
 from dlmdist.model.settings import Settings
+from dlmdist.report.evaluation import confusion
 from dlmdist.report.predictions import predictions
 from dlmdist.report.progress import show_progress
 
@@ -119,7 +120,8 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         settings = Settings(**{name: getattr(self, name, None) for name in Settings.__struct_fields__})
         table = self._training_table(X, y, id=id, ignore=ignore)
         with show_progress(bool(self.verbose)) as progress:
-            return self._adopt(train(Dataset(table, Runner()), settings, workdir=self.workdir, progress=progress))
+            self.model_ = train(Dataset(table, Runner()), settings, workdir=self.workdir, progress=progress)
+        return self
 
     @property
     def rules_(self) -> list[Rule]:
@@ -136,7 +138,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """For each row, the position in `rules_` of the rule that decides it, or `len(rules_)` for the default."""
-        return self._map_features(self._fitted_decider.apply, X)
+        return self._map_features(Decider(self._model).apply, X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row, in the type in which the labels were given."""
@@ -158,9 +160,15 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         explained = pd.concat(frames, ignore_index=True)
         return explained.set_axis(X.index) if isinstance(X, pd.DataFrame) else explained
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. `y` is the labels, or the name of their column."""
+        if isinstance(y, str) and sample_weight is None:
+            return 1 - confusion(self._model, self._matching_table(X, y)).error_rate
+        return float(super().score(X, y, sample_weight))
+
     def rule_matrix(self, X: Any) -> np.ndarray:
         """Rows by rules: whether each rule fires, whatever the rules before it do."""
-        return self._map_features(self._fitted_decider.rule_matrix, X)
+        return self._map_features(Decider(self._model).rule_matrix, X)
 
     def linear_threshold(self) -> tuple[list[int], int]:
         """Weights and a bias, as exact integers, for a list with two classes.
@@ -183,14 +191,6 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
     @property
     def _precomputed(self) -> bool:
         return self.metric == "precomputed"
-
-    @property
-    def _fitted_decider(self) -> Decider:
-        return Decider(self._model)
-
-    def _adopt(self, model: DecisionList) -> Self:
-        self.model_ = model
-        return self
 
 
 class SetCoveringMachine(DecisionListMachine):

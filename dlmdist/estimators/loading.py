@@ -19,7 +19,8 @@ def load(path: PathLike) -> Any:
         settings["kinds"] = tuple(settings["kinds"])
     form = settings.pop("form", None)
     estimator = DecisionListMachine() if form is None else SetCoveringMachine(form=form)
-    return estimator.set_params(**settings)._adopt(model)
+    estimator.model_ = model
+    return estimator.set_params(**settings)
 
 
 def _as_given(setting: Any, model: DecisionList) -> Any:

@@ -78,10 +78,10 @@ class SquaredError:
 def evaluate(model: Any, table: Table, delta: float = 0.05) -> Confusion | SquaredError:
     if not 0 < delta < 1:
         raise ValueError(f"delta must be between 0 and 1, not {delta}")
-    return _confusion(model, table, delta) if model.classes else _squared_error(model, table, delta)
+    return confusion(model, table, delta) if model.classes else _squared_error(model, table, delta)
 
 
-def _confusion(model: Any, table: Table, delta: float) -> Confusion:
+def confusion(model: Any, table: Table, delta: float = 0.05) -> Confusion:
     is_list = isinstance(model, DecisionList)
     outputs = views.outputs(model) if is_list else np.arange(2)
     decide = Decider(model).apply if is_list else _SideOf(model)
@@ -89,11 +89,11 @@ def _confusion(model: Any, table: Table, delta: float) -> Confusion:
     rows, known = _nonzero(counts.sum()), counts[:-1]
     if not known.any():
         raise ValueError(f"no row's label is among the model's classes, which are {list(model.classes)[:10]}")
-    confusion = (counts if counts[-1].any() else known) @ (outputs[:, None] == np.arange(len(model.classes)))
-    errors = rows - int(np.trace(confusion))
+    matrix = (counts if counts[-1].any() else known) @ (outputs[:, None] == np.arange(len(model.classes)))
+    errors = rows - int(np.trace(matrix))
     is_training = is_list and len(outputs) > 1 and np.array_equal(known.T, views.class_counts(model))
     bound = None if is_training else binomial_bound(rows, errors, 0.0, delta)
-    return Confusion(rows, errors, errors / rows, bound, delta, model.classes, confusion.tolist())
+    return Confusion(rows, errors, errors / rows, bound, delta, model.classes, matrix.tolist())
 
 
 @dataclass(frozen=True)

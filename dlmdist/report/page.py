@@ -38,7 +38,11 @@ def write_page(model: Any, path: PathLike, test: Any = None, image_shape: tuple[
         details = {"columns": columns, "anchors": rows, "class_rows": class_rows, "chart": pictures.size_chart(model)}
         html = _templates.get_template("list.html").render(**shared, **_list_view(words), **details)
     else:
-        details = {"description": describe(model), "chart": pictures.time_chart(model)}
+        from dlmdist.report.online import claim
+
+        sentence = model.certificate and guarantee.guarantee(claim(model), model.certificate.delta)
+        description = describe(model).replace(f"{sentence}\n", "")
+        details = {"sentence": sentence, "description": description, "chart": pictures.time_chart(model)}
         html = _templates.get_template("online.html").render(**shared, **details)
     with whole_file(path) as file:
         file.write(html.encode())
@@ -55,7 +59,9 @@ def contents(model: Any) -> str:
 
 
 def _list_view(words: RuleWords) -> dict[str, Any]:
+    certificate = words.model.certificate
     return {
+        "sentence": guarantee.guarantee(guarantee.error_claim(certificate.risk), certificate.delta),
         "title": list_text.headline(words.model),
         "steps": list_text.steps(words),
         "distance": words.distance(),

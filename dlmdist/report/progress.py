@@ -1,9 +1,9 @@
 """Progress on standard error: a bar on a terminal, and plain lines in a batch log."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from time import monotonic
 
 from numba.core import event
 
@@ -45,12 +45,12 @@ class _CompileNotice(event.Listener):
 
 class _Lines:
     def __init__(self) -> None:
-        self._start = time.monotonic()
+        self._start = monotonic()
         self._last_time = -float("inf")
         self._last_stage = ""
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if now - self._last_time < (SECONDS_WITHIN_A_STAGE if stage == self._last_stage else SECONDS_BETWEEN_STAGES):
             return
         self._last_time, self._last_stage = now, stage
