@@ -75,7 +75,7 @@ def verify(
 def report(
     model_file: options.ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write the page.")],
-    data: Annotated[list[str] | None, Argument(metavar="[DATA]...", help="Labelled test rows.")] = None,
+    data: Annotated[list[str] | None, Argument(metavar="DATA", help="Labelled test rows.")] = None,
     label: options.TestLabel = None,
     image_shape: Annotated[
         str | None, Option(metavar="SHAPE", help="Draw anchors as pictures of this shape: 28x28, 32x32x3, or none.")

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from dlmdist.report.text import printable
 
-Data = Annotated[list[str], Argument(metavar="DATA...", help="Files, folders or globs; - is standard input.")]
+Data = Annotated[list[str], Argument(metavar="DATA", help="Files, folders or globs; - is standard input.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Label = Annotated[
     str, Option("--label", metavar="COLUMN", help="The column to predict: its name, or its position from 1.")

@@ -60,7 +60,7 @@ def _chart(
             axes.plot(*chosen, "o", color=_BOUND, markersize=11, fillstyle="none", label="this model", clip_on=False)
         axes.set_xlabel(across)
         axes.set_ylim(bottom=0)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         axes.xaxis.set_major_formatter("{x:,.0f}")
         if percent:
             axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
@@ -90,7 +90,7 @@ def images(rows: np.ndarray, shape: tuple[int, ...]) -> list[str]:
     rows = np.nan_to_num(rows)
     urls = []
     for image in _as_images((rows - rows.min()) / (np.ptp(rows) or 1), shape):
-        imsave(drawing := io.BytesIO(), image, cmap="gray_r", vmin=0, vmax=1, metadata={"Software": None})
+        imsave(drawing := io.BytesIO(), image, cmap="gray_r", vmin=0, vmax=1, metadata={"Software": "dlmdist"})
         urls.append(_data_url("image/png", drawing))
     return urls
 

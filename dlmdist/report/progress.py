@@ -35,9 +35,12 @@ class _CompileNotice(event.Listener):
         self._said = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self._said and started.data["dispatcher"].py_func.__module__.startswith("dlmdist"):
+        kernel = started.data["dispatcher"]
+        if not self._said and kernel.py_func.__module__.startswith("dlmdist"):
             self._said = True
-            print("Compiling for this machine. Later runs reuse the result.", file=sys.stderr, flush=True)
+            kept = kernel.stats.cache_path is not None
+            later = "Later runs reuse the result." if kept else "To keep the result, set NUMBA_CACHE_DIR to a folder."
+            print(f"Compiling for this machine. {later}", file=sys.stderr, flush=True)
 
     def on_end(self, ended: event.Event) -> None:
         pass
@@ -76,4 +79,6 @@ def _bar() -> Iterator[Progress]:
 
 
 def _steps(done: int, total: int | None) -> str:
-    return f"{done:,}" if total is None else f"{done:,}/{total:,}"
+    if total is None:
+        return f"{done:,}" if done else ""
+    return f"{done:,}/{total:,}"

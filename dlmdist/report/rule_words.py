@@ -73,6 +73,8 @@ class RuleWords:
         ]
         if self.model.schema.categorical:
             sentences.append("A text column adds 1 where the values differ.")
+        if any(None in row.values for row in self.rows.values()):
+            sentences.append("A value that is missing on one side only adds 1.")
         return " ".join(filter(None, sentences))
 
     def contents(self) -> str:
@@ -93,11 +95,8 @@ class RuleWords:
                 groups.setdefault(scale, []).append(schema.name(column))
         unused = groups.pop(0, None)
         factors = "; ".join(f"{', '.join(names)} by {exact(scale)}" for scale, names in sorted(groups.items()))
-        sentences = (
-            factors and f"Columns are first multiplied: {factors}.",
-            unused and f"D ignores {', '.join(unused)}.",
-        )
-        return " ".join(filter(None, sentences))
+        multiplied = f"Columns are first multiplied: {factors}." if factors else ""
+        return f"{multiplied} D ignores {', '.join(unused)}.".strip() if unused else multiplied
 
     def _trait(self, rule: Rule, column: int) -> str:
         values = " against ".join(value_text(cell(self.rows[anchor], column)) for anchor in rule.anchors)
