@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
@@ -120,8 +121,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         settings = Settings(**{name: getattr(self, name, None) for name in Settings.__struct_fields__})
         table = self._training_table(X, y, id=id, ignore=ignore)
         with show_progress(bool(self.verbose)) as progress:
-            self.model_ = train(Dataset(table, Runner()), settings, workdir=self.workdir, progress=progress)
-        return self
+            return self._adopt(train(Dataset(table, Runner()), settings, workdir=self.workdir, progress=progress))
 
     @property
     def rules_(self) -> list[Rule]:
@@ -138,7 +138,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """For each row, the position in `rules_` of the rule that decides it, or `len(rules_)` for the default."""
-        return self._map_features(Decider(self._model).apply, X)
+        return self._map_features(self._fitted_decider.apply, X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row, in the type in which the labels were given."""
@@ -168,7 +168,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
 
     def rule_matrix(self, X: Any) -> np.ndarray:
         """Rows by rules: whether each rule fires, whatever the rules before it do."""
-        return self._map_features(Decider(self._model).rule_matrix, X)
+        return self._map_features(self._fitted_decider.rule_matrix, X)
 
     def linear_threshold(self) -> tuple[list[int], int]:
         """Weights and a bias, as exact integers, for a list with two classes.
@@ -191,6 +191,15 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
     @property
     def _precomputed(self) -> bool:
         return self.metric == "precomputed"
+
+    @property
+    def _fitted_decider(self) -> Decider:
+        check_is_fitted(self)
+        return self._decider
+
+    def _adopt(self, model: DecisionList) -> Self:
+        self.model_, self._decider = model, Decider(model)
+        return self
 
 
 class SetCoveringMachine(DecisionListMachine):

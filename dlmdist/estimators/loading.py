@@ -19,8 +19,7 @@ def load(path: PathLike) -> Any:
         settings["kinds"] = tuple(settings["kinds"])
     form = settings.pop("form", None)
     estimator = DecisionListMachine() if form is None else SetCoveringMachine(form=form)
-    estimator.model_ = model
-    return estimator.set_params(**settings)
+    return estimator.set_params(**settings)._adopt(model)
 
 
 def _as_given(setting: Any, model: DecisionList) -> Any:

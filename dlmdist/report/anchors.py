@@ -25,8 +25,8 @@ class Anchor:
     image: str | None
 
 
-def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[str], list[Anchor]]:
-    """The names of the columns shown, and the rows in the order of their rules."""
+def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[int], list[Anchor]]:
+    """The columns shown, and the rows in the order of their rules."""
     model = words.model
     roles: dict[int, list[str]] = {}
     for number, rule in enumerate(model.rules):
@@ -47,7 +47,7 @@ def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[str],
         )
         for place, row in enumerate(rows)
     ]
-    return [model.schema.name(column) for column in columns], shown
+    return columns, shown
 
 
 def _columns(words: RuleWords) -> list[int]:

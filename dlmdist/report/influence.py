@@ -19,6 +19,7 @@ class Influence:
         self._model = model
         self._rows = {row.position: row for row in model.named_rows}
         self._categorical = list(model.schema.categorical)
+        self._manhattan = model.distance.metric == "manhattan"
 
     def strongest(self, rule: Rule, count: int) -> list[int]:
         """Up to `count` columns, the strongest first."""
@@ -32,10 +33,7 @@ class Influence:
 
     def _between(self, rule: Rule) -> np.ndarray:
         gap = self._gap(*(self._rows[anchor] for anchor in rule.anchors))
-        manhattan = self._model.distance.metric == "manhattan"
-        sizes = 2 * np.minimum(gap / 2, self._spreads) if manhattan else 2 * gap * self._spreads
-        sizes[self._categorical] = _CATEGORY_SPREAD * gap[self._categorical]
-        return sizes
+        return 2 * np.minimum(gap / 2, self._spreads) if self._manhattan else self._squared(gap)
 
     def _around(self, rule: Rule) -> np.ndarray:
         """Named rows of other classes show in which columns the centre stands out."""
@@ -44,9 +42,13 @@ class Influence:
         others = sorted(others, key=lambda row: row.position != rule.border)[:_CONTRASTS]
         squared_gap = sum(self._gap(centre, row) ** 2 for row in others) / max(1, len(others))
         reach = np.sqrt(self._spreads**2 / 2 + squared_gap)
-        sizes = reach if self._model.distance.metric == "manhattan" else 2 * reach * self._spreads
-        sizes[self._categorical] = _CATEGORY_SPREAD
-        return np.where(self._spreads > 0, sizes, 0)
+        return np.where(self._spreads > 0, reach if self._manhattan else self._squared(reach), 0)
+
+    def _squared(self, gap: np.ndarray) -> np.ndarray:
+        """A squared difference varies by twice the gap times the spread; a category's term is just 0 or 1."""
+        sizes = 2 * gap * self._spreads
+        sizes[self._categorical] /= 2
+        return sizes
 
     def _gap(self, first: NamedRow, second: NamedRow) -> np.ndarray:
         points = [numbers(row, self._model.schema.width) for row in (first, second)]
@@ -55,7 +57,7 @@ class Influence:
         if self._model.distance.metric == "cosine":
             points = [point / (np.linalg.norm(np.nan_to_num(point)) or 1) for point in points]
         gap = np.nan_to_num(np.abs(points[0] - points[1]))
-        gap[self._categorical] = differs[self._categorical]
+        gap[self._categorical] = (differs * self._scales)[self._categorical]
         return gap
 
     @cached_property
@@ -65,7 +67,7 @@ class Influence:
     @cached_property
     def _spreads(self) -> np.ndarray:
         spreads = self._scales * np.array(self._model.training.spreads or 1.0)
-        spreads[self._categorical] = _CATEGORY_SPREAD
+        spreads[self._categorical] = _CATEGORY_SPREAD * self._scales[self._categorical]
         return spreads
 
 

@@ -10,7 +10,7 @@ from dlmdist.model.files import PathLike, whole_file
 from dlmdist.model.views import class_counts
 from dlmdist.report import guarantee, list_text
 from dlmdist.report.rule_words import RuleWords
-from dlmdist.report.text import printable
+from dlmdist.report.text import exact, printable
 from dlmdist.report.words import describe
 
 _templates = Environment(
@@ -22,7 +22,7 @@ _templates = Environment(
     finalize=lambda value: value if isinstance(value, Markup) else printable(value, keep="\n"),
 )
 _templates.globals.update(wording=guarantee)
-_templates.filters.update(count="{:,}".format, share=lambda share: f"{100 * share:.3f}%")
+_templates.filters.update(exact=exact, count="{:,}".format, share=lambda share: f"{100 * share:.3f}%")
 
 
 def write_page(model: Any, path: PathLike, test: Any = None, image_shape: tuple[int, ...] | None = None) -> None:

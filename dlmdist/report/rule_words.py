@@ -7,7 +7,7 @@ from dlmdist.report.influence import Influence, cell
 from dlmdist.report.text import counted, exact
 
 _COLUMNS_NAMED = 3
-_MOST_SCALES_LISTED = 40
+_MOST_SCALES_LISTED = 16
 _DISTANCES = {
     "euclidean": "the squared Euclidean distance",
     "manhattan": "the Manhattan distance",
@@ -72,7 +72,7 @@ class RuleWords:
             self._scaling(),
         ]
         if self.model.schema.categorical:
-            sentences.append("A text column adds 1 where the values differ.")
+            sentences.append("Unequal texts differ by 1, before any scale.")
         if any(None in row.values for row in self.rows.values()):
             sentences.append("A value that is missing on one side only adds 1.")
         return " ".join(filter(None, sentences))
@@ -84,19 +84,13 @@ class RuleWords:
         return f"the {counted(len(self.rows), 'training row')} that the rules name, column summaries, and no other rows"
 
     def _scaling(self) -> str:
-        scales, schema = self.model.distance.scales, self.model.schema
-        if scales is None:
+        if (scales := self.model.distance.scales) is None:
             return ""
-        if len(scales) > _MOST_SCALES_LISTED:
-            return "Columns are first multiplied by the scales that `dlmdist show --json` lists."
-        groups: dict[float, list[str]] = {}
-        for column, scale in enumerate(scales):
-            if scale == 0 or column not in schema.categorical:
-                groups.setdefault(scale, []).append(schema.name(column))
-        unused = groups.pop(0, None)
-        factors = "; ".join(f"{', '.join(names)} by {exact(scale)}" for scale, names in sorted(groups.items()))
-        multiplied = f"Columns are first multiplied: {factors}." if factors else ""
-        return f"{multiplied} D ignores {', '.join(unused)}.".strip() if unused else multiplied
+        used = [column for column, scale in enumerate(scales) if scale]
+        if len(used) > _MOST_SCALES_LISTED:
+            return "Each column is first multiplied by its scale, which `dlmdist show --json` lists."
+        factors = ", ".join(f"{self.model.schema.name(column)} by {exact(scales[column])}" for column in used)
+        return f"It first multiplies {factors}{', and ignores the other columns' if len(used) < len(scales) else ''}."
 
     def _trait(self, rule: Rule, column: int) -> str:
         values = " against ".join(value_text(cell(self.rows[anchor], column)) for anchor in rule.anchors)

@@ -63,7 +63,7 @@ def test_the_columns_that_matter_follow_the_scales(make_list):
     halfspace = model.rules[3]
     assert Influence(model).strongest(halfspace, 3)[0] == 0
     assert "a (-4 against 1)" in RuleWords(model).gloss(halfspace)
-    without_a = replace(model, distance=replace(model.distance, scales=(0.0, 8.0, 1.0)))
+    without_a = replace(model, distance=replace(model.distance, scales=(0.0, 8.0, 0.0)))
     assert [Influence(without_a).strongest(rule, 3) for rule in model.rules[2:4]] == [[1], [1]]
 
 
