@@ -57,6 +57,10 @@ def connect(
 
             yield stack.enter_context(host(crew, launch, size * launch.tasks, dashboard))
         else:
+            if limits.cores() != os.cpu_count():
+                import dask
+
+                stack.enter_context(dask.config.set(num_workers=dask.config.get("num_workers", None) or limits.cores()))
             yield None
 
 
@@ -89,7 +93,12 @@ def _tidy_on_sigterm() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+    def leave(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # the batch system and the launcher may each send one
+        sys.exit(128 + number)
+
+    signal.signal(signal.SIGTERM, leave)
     try:
         yield
     finally:

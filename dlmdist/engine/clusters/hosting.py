@@ -72,7 +72,7 @@ def _dismiss_workers(cluster: SpecCluster) -> None:
 
     deadline = time.monotonic() + _GOODBYE_SECONDS
     while scheduler.workers and time.monotonic() < deadline:
-        cluster.loop.add_callback(dismiss)
+        scheduler.loop.add_callback(dismiss)
         time.sleep(POLL_SECONDS)
 
 

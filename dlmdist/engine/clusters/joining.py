@@ -15,7 +15,8 @@ from dlmdist.engine.clusters.ticket import POLL_SECONDS, ClusterError, patience
 def join(address: str) -> Iterator[Client]:
     """Yields a client once the scheduler has a worker."""
     security = Security()
-    if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
+    keys = security.get_tls_config_for_role("client")
+    if address.startswith("tls://") and not (keys["ca_file"] and keys["cert"]):
         raise ValueError(
             f"{address} needs TLS keys: set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
             "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY"

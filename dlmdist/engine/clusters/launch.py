@@ -40,7 +40,7 @@ def in_slurm_step() -> bool:
     env = os.environ
     if "SLURM_STEP_NUM_TASKS" not in env or not 0 <= int(env.get("SLURM_STEP_ID", -1)) < _FIRST_SPECIAL_STEP:
         return False
-    if "SLURM_PTY_PORT" in env and any(map(os.isatty, range(3))):
+    if "SLURM_PTY_PORT" in env and any(map(os.isatty, range(3))) and os.getpgrp() != os.getsid(0):  # a shell's job
         return False
     # A job submitted from within a step inherits that step's variables, so ask the daemon that started this process.
     daemon = next((line for line in _ancestors() if line.startswith("slurmstepd:")), "")

@@ -33,6 +33,10 @@ def memory() -> int:
     shared = [psutil.virtual_memory().total, *_cgroup_memory()]
     shared += [size * _MEBIBYTE for size in _counts("SLURM_MEM_PER_NODE")]
     shared += [size * _MEBIBYTE * n for size in _counts("SLURM_MEM_PER_CPU") for n in _counts("SLURM_CPUS_ON_NODE")]
+    if "SLURM_JOB_ID" in os.environ:  # all that srun says of `--mem` when there is no batch script
+        import resource
+
+        shared += _positive([str(resource.getrlimit(resource.RLIMIT_RSS)[1])])
     own = min(shared) // current_launch().tasks_here
     chosen = positive_setting("DLMDIST_MEMORY_MB")
     return min(own, int(chosen * _MEBIBYTE)) if chosen else own
