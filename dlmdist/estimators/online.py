@@ -23,6 +23,7 @@ from dlmdist.tables.opening import open_matching, open_table
 
 class _OnlineEstimator(CertifiedEstimator):
     _learner: ClassVar[str]
+    _loaded = False
     verbose: bool
     workdir: Any
 
@@ -65,7 +66,7 @@ class PNormPerceptron(ClassifierMixin, _OnlineEstimator):
 
     Parameters
     ----------
-    p : number from 2, or a list of them. 2 is the classic Perceptron; a larger p suits data in which few columns matter.
+    p : number from 2, or a list of them. 2 is the classic Perceptron; a larger p suits few relevant columns.
     kernel : None, "rbf" or "poly", with `gamma` (None is 1 / columns), `degree` and `coef0`. It needs p=2.
     fit_intercept : whether the score has a constant term.
     scale : "auto" centres and scales each column by rows that are not counted; "none" leaves them.
@@ -182,10 +183,14 @@ class OnlineRidge(RegressorMixin, _OnlineEstimator):
     def partial_fit(self) -> Any:
         """`partial_fit(X, y)` learns rows in their order. `certificate_` becomes None, unless `random_order` is set.
 
-        It needs `y_range`, unless `fit` has found one.
+        It needs `y_range`. A model from `dlmdist.load` brings its own.
         """
-        if self.y_range is None and not hasattr(self, "model_"):
-            raise _NeedsRange(streaming.NEEDS_RANGE)
+        # scikit-learn expects that if a fitted estimator has this method, its clone can call it.
+        if self.y_range is None and not self._loaded:
+            fitted = "to go on from fit, call set_params(y_range=model.y_range_)"
+            raise _NeedsRange(
+                f"partial_fit needs y_range; {fitted}" if hasattr(self, "model_") else streaming.NEEDS_RANGE
+            )
         return self._partial_fit
 
     def _partial_fit(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Self:
@@ -214,7 +219,7 @@ class OnlineRidge(RegressorMixin, _OnlineEstimator):
 
 def from_model(model: OnlineModel) -> PNormPerceptron | OnlineRidge:
     estimator = (PNormPerceptron if model.learner == "perceptron" else OnlineRidge)(**model.settings)
-    estimator.model_ = model
+    estimator.model_, estimator._loaded = model, True
     return estimator
 
 

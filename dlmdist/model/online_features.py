@@ -7,7 +7,7 @@ import numpy as np
 
 from dlmdist.model.online import Encoding, Kernel
 from dlmdist.model.schema import category_code
-from dlmdist.scoring.online import pair_sums, sparse_products, standardise, unpack
+from dlmdist.scoring.online import pair_sums, sparse_products, standardise
 
 WIDE = 4096
 """Past this many columns nothing is centred, so that sparse rows stay sparse."""
@@ -91,7 +91,7 @@ class Scorer:
         if isinstance(rows, np.ndarray):
             values = pair_sums(weights, rows, False)
         else:
-            values = sparse_products(weights, *unpack(rows))
+            values = sparse_products(weights, rows.data, rows.indices, rows.indptr)
         if self.y_range is None:
             return values
         values += self.offset

@@ -16,7 +16,11 @@ MAX_CATEGORIES = 64
 def targets_of(block: Block, classes: np.ndarray | None) -> np.ndarray:
     """Each row's position in `classes`, or without classes its target as a float."""
     if classes is not None:
-        indexes = block.class_indexes(classes)
+        labels = np.asarray(block.labels)
+        if block.label_names is None and len(classes) == 2 and labels.dtype == classes.dtype:  # spares a sort
+            indexes = 2 * (labels == classes[1]).view(np.int8) + (labels == classes[0]).view(np.int8) - 1
+        else:
+            indexes = block.class_indexes(classes)
         if len(indexes) and indexes.min() < 0:
             stranger = block.label_values()[[indexes.argmin()]].tolist()[0]
             raise ValueError(f"the label {stranger!r} is not one of the classes {classes.tolist()}")

@@ -1,10 +1,8 @@
-"""Kernels of the on-line learners. Each sum has one fixed order, so tiles and batches never change a result.
-
-Rows are a dense matrix `values` with `columns` and `starts` None, or the three arrays of a CSR matrix.
-"""
+"""Kernels of the on-line learners. Each sum has one fixed order, so tiles and batches never change a result."""
 
 from typing import Any
 
+import numba
 import numpy as np
 
 from dlmdist.scoring.compiled import kernel
@@ -12,8 +10,9 @@ from dlmdist.scoring.compiled import kernel
 _LANES = 128
 
 
-def unpack(rows: Any) -> tuple[np.ndarray, Any, Any]:
-    return (rows, None, None) if isinstance(rows, np.ndarray) else (rows.data, rows.indices, rows.indptr)
+def unpack(rows: Any) -> tuple[Any, Any]:
+    """A dense matrix and None, or None and the arrays of a CSR matrix. numba compiles away the branch for None."""
+    return (rows, None) if isinstance(rows, np.ndarray) else (None, (rows.data, rows.indices, rows.indptr))
 
 
 @kernel
@@ -100,10 +99,17 @@ def link(theta: np.ndarray, p: float) -> np.ndarray:
     return np.sign(theta) * (np.abs(theta) / top) ** (p - 1)
 
 
+@numba.njit(nogil=True, fastmath={"reassoc"})
+def _quick_dot(weights: np.ndarray, rows: np.ndarray, i: int) -> float:
+    """Summed in vector lanes, in an order that the width fixes. It steers learning; no prediction uses it."""
+    total = 0.0
+    for j in range(len(weights)):
+        total += weights[j] * rows[i, j]
+    return total
+
+
 @kernel
-def perceptron_pass(
-    values: np.ndarray, columns: Any, starts: Any, signs: np.ndarray, sums: np.ndarray, seen: int, p: float
-) -> np.ndarray:
+def perceptron_pass(dense: Any, sparse: Any, signs: np.ndarray, sums: np.ndarray, seen: int, p: float) -> np.ndarray:
     """Learns the rows and returns 1 for each mistake.
 
     `sums` holds theta, the updates weighted by their time (from which the mean of theta follows), and link(theta).
@@ -113,31 +119,25 @@ def perceptron_pass(
     width = len(theta)
     top = 0.0 if p == 2 else np.abs(theta).max()
     for i in range(len(signs)):
-        a = b = c = d = 0.0
-        if columns is None:
-            for quad in range(width // 4):
-                j = 4 * quad
-                a += weights[j] * values[i, j]
-                b += weights[j + 1] * values[i, j + 1]
-                c += weights[j + 2] * values[i, j + 2]
-                d += weights[j + 3] * values[i, j + 3]
-            for j in range(width - width % 4, width):
-                a += weights[j] * values[i, j]
-        if columns is not None:
+        score = 0.0
+        if dense is not None:
+            score = _quick_dot(weights, dense, i)
+        if sparse is not None:
+            values, columns, starts = sparse
             for at in range(starts[i], starts[i + 1]):
-                a += weights[columns[at]] * values[at]
+                score += weights[columns[at]] * values[at]
         sign = signs[i]
-        if sign * ((a + b) + (c + d)) > 0:
+        if sign * score > 0:
             continue
         mistakes[i] = 1.0
         time = sign * (seen + i)
-        top_moved = columns is None
-        if columns is None:
+        top_moved = sparse is None
+        if dense is not None:
             for j in range(width):
-                theta[j] += sign * values[i, j]
+                theta[j] += sign * dense[i, j]
             for j in range(width):
-                timed[j] += time * values[i, j]
-        if columns is not None:
+                timed[j] += time * dense[i, j]
+        if sparse is not None:
             for at in range(starts[i], starts[i + 1]):
                 column = columns[at]
                 before = abs(theta[column])

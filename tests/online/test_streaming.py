@@ -1,0 +1,116 @@
+"""`partial_fit`, and going on from a saved model."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from online.oracles import binomial_limit, noisy_line, noisy_plane
+from scipy import sparse
+from sklearn.base import clone
+
+from dlmdist import OnlineRidge, PNormPerceptron, load
+
+LEARNERS = [
+    PNormPerceptron(),
+    PNormPerceptron(p=7, scale="none"),
+    PNormPerceptron(kernel="rbf"),
+    OnlineRidge(y_range=(0, 1)),
+    OnlineRidge(y_range=(0, 1), kernel="poly"),
+]
+
+
+def feed(model, X, y):
+    return model.partial_fit(X, y, **({"classes": [0, 1]} if isinstance(model, PNormPerceptron) else {}))
+
+
+@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+@pytest.mark.parametrize("cuts", [(1, 2, 150, 199, 200, 201, 555), (130, 640)])
+def test_any_split_and_any_saving_gives_the_same_last_iterate(learner, cuts, tmp_path):
+    X, y = noisy_plane(700)
+    X[::9, 1] = np.nan
+    frame = pd.DataFrame(X * [1, 100, 1e-3, 1]).add_prefix("c").assign(kind=[f"k{i % 70}" for i in range(700)])
+    frame.loc[5::11, "kind"] = None
+    model = clone(learner)
+    for first, last in pairwise((0, *cuts, 700)):
+        feed(model, frame[first:last], y[first:last]).save(tmp_path / "model.json")
+        model = load(tmp_path / "model.json")
+    found, expected = model.model_, feed(clone(learner), frame, y).model_
+    rounding = 1e-8 if found.learner == "ridge" and found.kernel else 0
+    np.testing.assert_allclose(found.hypothesis.weights.values, expected.hypothesis.weights.values, 0, rounding)
+    assert (found.encoding, found.rows, found.certificate, found.state.first_rows) == (
+        expected.encoding,
+        700,
+        None,
+        None,
+    )
+
+
+def test_sparse_batches_give_the_dense_result():
+    X, y = noisy_plane(500)
+    model = PNormPerceptron().partial_fit(X[:50], y[:50]).partial_fit(sparse.csr_array(X[50:]), y[50:])
+    np.testing.assert_array_equal(model.coef_, PNormPerceptron().partial_fit(X, y).coef_)
+
+
+def test_partial_fit_goes_on_from_fits_last_iterate_and_drops_its_certificate():
+    X, y = noisy_line(900)
+    model = OnlineRidge(y_range=(-5, 5), scale="none").fit(X[:600], y[:600])
+    assert model.certificate_.risk > 0
+    model.partial_fit(X[600:], y[600:])
+    assert model.certificate_ is None
+    assert all(moment.bound is None for moment in model.model_.history)
+    assert "no certificate" in model.describe()
+    np.testing.assert_allclose(model.coef_, clone(model).partial_fit(X, y).coef_)
+
+
+def test_a_stream_in_random_order_is_certified_and_pays_for_each_look():
+    X, y = noisy_plane(4000)
+    model = PNormPerceptron(random_order=True)
+    assert model.partial_fit(X[:100], y[:100]).certificate_ is None
+    for first in (100, 1400, 2700):
+        model.partial_fit(X[first : first + 1300], y[first : first + 1300])
+    t = model.model_.hypothesis.rows
+    number = np.log2(t / 100)
+    level = 0.05 / (4 * number * (number + 1)) / (3 * 4)
+    errors = (model.predict(X[t:]) != y[t:]).sum()
+    assert model.certificate_.risk == pytest.approx(binomial_limit(4000 - t, errors, level))
+    assert "your statement" in model.describe()
+    assert model.set_params(random_order=False).partial_fit(X[:1], y[:1]).certificate_ is None
+
+
+def test_a_stream_after_fit_goes_on_testing_the_fitted_hypothesis():
+    X, y = noisy_plane(3010)
+    model = PNormPerceptron(random_order=True).fit(X[:3000], y[:3000])
+    before, errors = model.certificate_, (model.predict(X[3000:]) != y[3000:]).sum()
+    after = model.partial_fit(X[3000:], y[3000:]).certificate_
+    assert (after.rows, after.loss) == (before.rows + 10, before.loss + errors)
+    assert after.nats == pytest.approx(before.nats + np.log(4))
+
+
+def test_a_refused_batch_leaves_the_model_as_it_was():
+    X, y = noisy_plane(300)
+    model = PNormPerceptron().fit(X, y)
+    before = model.model_
+    with pytest.raises(ValueError, match="label 2 is not one of the classes"):
+        model.partial_fit(X, y + 1)
+    with pytest.raises(ValueError, match="differs from the model's classes"):
+        model.partial_fit(X, y, classes=[0, 2])
+    with pytest.raises(ValueError, match="p has changed"):
+        model.set_params(p=3).partial_fit(X, y)
+    assert model.model_ is before
+
+
+def test_what_a_stream_needs_is_named(tmp_path):
+    X, y = noisy_plane(50)
+    with pytest.raises(ValueError, match="needs y_range"):
+        OnlineRidge().partial_fit(X, y)
+    with pytest.raises(ValueError, match="classes="):
+        PNormPerceptron().partial_fit(X[:1], y[:1])
+    with pytest.raises(ValueError, match="one value of p"):
+        PNormPerceptron([2, 3]).partial_fit(X, y)
+    fitted = OnlineRidge().fit(X, y)
+    fitted.save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").partial_fit(X, y).model_.rows == 100
+    with pytest.raises(ValueError, match="set_params"):
+        fitted.partial_fit(X, y)
+    assert fitted.set_params(y_range=fitted.y_range_).partial_fit(X, y).model_.rows == 100
