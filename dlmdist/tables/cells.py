@@ -7,6 +7,7 @@ So values cross between Arrow and NumPy as buffers.
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -159,7 +160,7 @@ def categories(column: Any, seen: dict[float, str], *, boolean: bool) -> np.ndar
     codes = np.full(len(texts) + 1, np.nan)
     for position, text in enumerate(map(str.strip, texts)):
         if text not in MISSING:
-            text = spellings.get(text.lower(), text)
+            text = spellings.get(text.lower()) or normalize("NFC", text)
             codes[position] = code = category_code(text)
             seen[code] = text
     return codes[positions]

@@ -28,6 +28,7 @@ class Layout:
     dtype: np.dtype
     categorical: frozenset[int]
     boolean: frozenset[int]
+    blank: tuple[int, ...]
     reading: Reading
     decimal: str
     refused: Callable[[np.ndarray], np.ndarray] | None
@@ -36,8 +37,8 @@ class Layout:
     prefix: str
 
     def request(self) -> Request:
-        features = self.features.tolist()
-        numeric = [column for feature, column in enumerate(features) if feature not in self.categorical]
+        features, textual = self.features.tolist(), self.categorical.union(self.blank)
+        numeric = [column for feature, column in enumerate(features) if feature not in textual]
         if self.reading == "numbers" and self.label is not None and self.label != self.id:
             numeric.append(self.label)
         return Request([*features, *(column for column in (self.label, self.id) if column is not None)], numeric)
@@ -106,7 +107,9 @@ class Decoder:
             for first in range(0, width, len(strip)):
                 last = min(first + len(strip), width)
                 for feature in range(first, last):
-                    if feature in layout.categorical:
+                    if feature in layout.blank:
+                        values = np.zeros(rows, out.dtype)
+                    elif feature in layout.categorical:
                         values = cells.categories(columns[feature], block.categories, boolean=feature in layout.boolean)
                     else:
                         values = cells.numbers(columns[feature], layout.decimal)
@@ -136,13 +139,7 @@ class Decoder:
             return self._from_columns([column(position) for position in layout.request().columns], out, 0)
         is_all = np.array_equal(layout.features, np.arange(matrix.shape[1]))
         features = matrix if is_all else matrix.take(layout.features, axis=1) if dense else matrix[:, layout.features]
-        if dense:
-            features = np.ascontiguousarray(features, dtype=layout.dtype)
-        else:
-            from scipy.sparse import csr_array
-
-            features = csr_array(features, dtype=np.float64, copy=not features.has_canonical_format)
-            features.sum_duplicates()
+        features = _as_dense(features, layout) if dense else _as_sparse(features, layout)
         self._check(features, 0)
         extras = (column(position) for position in (layout.label, layout.id) if position is not None)
         return self._annotate(Block(features), extras, 0)
@@ -166,3 +163,22 @@ class Decoder:
             if np.isnan(values[at]):
                 raise CellError(row, "is missing (NaN), but a precomputed matrix needs every distance")
             raise CellError(row, "holds an infinite value (infinity); replace it with a number or a missing value")
+
+
+def _as_dense(matrix: np.ndarray, layout: Layout) -> np.ndarray:
+    features = np.array(matrix, dtype=layout.dtype, order="C", copy=True if layout.blank else None)
+    if layout.blank:
+        features[:, layout.blank] = 0
+    return features
+
+
+def _as_sparse(matrix: Any, layout: Layout) -> Any:
+    from scipy.sparse import csr_array
+
+    features = csr_array(matrix, dtype=np.float64)
+    if layout.blank or not matrix.has_canonical_format:
+        features = features.copy()
+        features.sum_duplicates()
+        features.data[np.isin(features.indices, layout.blank)] = 0
+        features.eliminate_zeros()
+    return features

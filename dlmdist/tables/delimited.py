@@ -31,7 +31,7 @@ _OUTER_BLANKS = re.compile(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)")
 def _lines(stream: IO[bytes], size: int, stop: int | None = None) -> bytes:
     """About `size` bytes, up to the end of a row."""
     if stop is not None and stop - stream.tell() <= size:
-        return stream.read(stop - stream.tell())
+        return stream.read(max(0, stop - stream.tell()))
     data = stream.read(size)
     more = [data] if data.endswith(b"\n") else [data, stream.readline()]
     quotes = sum(part.count(b'"') for part in more if b'"' in part)
@@ -72,7 +72,7 @@ def _as_text(data: bytes, dialect: Dialect, origin: str) -> pa.Table:
     misfits = []
 
     def on_bad_row(row: Any) -> str:
-        if row.text.strip(f' \t"\x1a{dialect.separator}') and not row.text.startswith("#"):
+        if row.text.strip(f' \t"\x1a{dialect.separator}') and not (row.actual_columns == 1 and row.text[0] == "#"):
             misfits.append(row)
             return "error"
         return "skip"

@@ -16,6 +16,9 @@ BLANKS = " "
 
 _SEPARATORS = ("\t", ";", ",", "|", BLANKS)
 _RECORDS = 200
+_TITLE_ROWS = 20
+_JUDGED_COLUMNS = 500
+_ENOUGH_ROWS = 10
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
 _COMMA_DECIMAL = re.compile(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?")
 _POINT_DECIMAL = re.compile(r"[-+\u2212]?\d*\.\d+([eE][-+]?\d+)?")
@@ -42,40 +45,47 @@ def detect(text: str, expected: Collection[str], origin: str) -> Dialect:
     """`expected` holds names that would show a row to be the header."""
     options = {separator: _records(text, separator) for separator in _SEPARATORS}
     separator = max(options, key=lambda separator: _fit(options[separator], separator))
-    records = options[separator]
-    if not records:
+    if not (records := options[separator]):
         raise ValueError(f"{origin} has no rows")
-    width = _usual_width(records)
+    width, rows = _usual_width(records), [row for row, _ in records]
     expected = {folded(name) for name in expected if not _NUMBER.fullmatch(name)}
-    top = next((at for at, (row, _) in enumerate(records) if not _is_title(row, width, expected)), 0)
-    for at, (row, _) in enumerate(records[top : top + 20], top):  # above a known header, all is title
-        if any(_NUMBER.fullmatch(cell) for cell in row) and len(row) == width:
+    top = _top(rows, width, expected)
+    header = rows[top] if _is_header(rows[top:], width, expected) else None
+    if header is None and top and (header := _commented_header(rows[top - 1], width)):
+        top -= 1
+    first = top if header is None else top + 1
+    return Dialect(
+        separator,
+        _decimal(rows[first:], separator),
+        width,
+        names=None if header is None else _names(header, rows[first:], width, origin),
+        lines_above=records[first - 1][1] if first else 0,
+        title=separator.join(filter(None, rows[0])) if top else None,
+        padded=separator != BLANKS and f'{separator} "' in text,
+    )
+
+
+def _top(rows: list[list[str]], width: int, expected: Collection[str]) -> int:
+    """The row where the table starts, below any title."""
+    top = next((at for at, row in enumerate(rows) if not _is_title(row, width, expected)), 0)
+    for at, row in enumerate(rows[top : top + _TITLE_ROWS], top):
+        if len(row) == width and any(map(_NUMBER.fullmatch, row)):
             break
         if len(row) >= width - 1 and _names_in(row, expected):
-            top = at
-            break
-    rows = [row for row, _ in records[top:]]
-    if top and (commented := _commented_header(records[top - 1][0], width)) and not _is_header(rows, expected):
-        top, rows = top - 1, [commented, *rows]
-    names = None
-    if _is_header(rows, expected) or (len(rows[0]) == width - 1 and not any(map(_NUMBER.fullmatch, rows[0]))):
-        header = rows.pop(0)
-        if (
-            len(header) == width - 1
-        ):  # R leaves the row names without a heading; other programs end rows with a separator
-            header = [*header, ""] if all(row[-1] == "" for row in rows) else ["", *header]
-        header = _fitted(header, width, origin)
-        names = tuple(name or f"Unnamed: {position}" for position, name in enumerate(header))
-    above = records[top][1] if names else records[top - 1][1] if top else 0
-    title = separator.join(filter(None, records[0][0])) if top else None
-    padded = separator != BLANKS and f'{separator} "' in text
-    return Dialect(separator, _decimal(rows, separator, origin), width, names, above, title, padded)
+            return at
+    return top
 
 
-def _fitted(header: list[str], width: int, origin: str) -> list[str]:
+def _names(header: list[str], below: list[list[str]], width: int, origin: str) -> tuple[str, ...]:
+    if len(header) == width - 1:
+        # Some programs end each row with a separator, and R leaves the row names without a heading.
+        if all(row[-1] == "" for row in below):
+            header = [*header, ""]
+        elif len({row[0] for row in below}) == len(below) and not any(_POINT_DECIMAL.match(row[0]) for row in below):
+            header = ["", *header]
     if len(header) < width or any(header[width:]):
         raise ValueError(f"{origin}: the header has {len(header)} columns, but most rows have {width}")
-    return header[:width]
+    return tuple(name or f"Unnamed: {position}" for position, name in enumerate(header[:width]))
 
 
 def _records(text: str, separator: str) -> list[Record]:
@@ -97,20 +107,22 @@ def _usual_width(records: list[Record]) -> int:
     return counts.most_common(1)[0][0]
 
 
-def _fit(records: list[Record], separator: str) -> tuple[float, ...]:
-    """The best separator gives rows of one length; among those, it leaves the fewest cells with another inside."""
+def _fit(records: list[Record], separator: str) -> float:
+    """The best separator gives rows of one length, and leaves the fewest cells with another separator inside."""
     if not records:
-        return (-1,)
+        return -1
     width = _usual_width(records)
     if width == 1:
-        return (0.5, separator == ";")
+        return 0.3 if separator == ";" else 0.2
     rows = [row for row, _ in records[len(records) // 2 :]]
+    if len(records[0][0]) == 1 and all(_COMMA_DECIMAL.fullmatch(separator.join(row)) for row in rows):
+        return 0  # one column of numbers with decimal commas
+    if separator == BLANKS and len(records[0][0]) == 1 and not any(map(_NUMBER.fullmatch, rows[0])):
+        return 0  # one column of text
     regular = sum(len(row) == width for row in rows) / len(rows)
-    if separator == "," and all(_COMMA_DECIMAL.fullmatch(",".join(row)) for row in rows) and len(records[0][0]) == 1:
-        return (0,)  # one column of numbers with decimal commas
-    some = [cell for row in rows[:20] for cell in row[:200]]
+    some = [cell for row in rows[:20] for cell in row[:_JUDGED_COLUMNS]]
     clean = sum(bool(_NUMBER.fullmatch(cell)) or not re.search(r"[\t;,|]", cell) for cell in some) / len(some)
-    return (regular * (0.6 + 0.4 * clean) * (0.9 if separator == BLANKS else 1),)
+    return regular * (0.6 + 0.4 * clean) * (0.9 if separator == BLANKS else 1)
 
 
 def _names_in(row: list[str], expected: Collection[str]) -> bool:
@@ -118,14 +130,15 @@ def _names_in(row: list[str], expected: Collection[str]) -> bool:
 
 
 def _is_title(row: list[str], width: int, expected: Collection[str]) -> bool:
-    if row[0].startswith("#") and (len(row) != width or (row[0][1:2] == " " and not _names_in(row[:1], expected))):
-        return not row[0].startswith("#N/A")
+    is_comment = row[0].startswith("#") and len(row) != width
+    if is_comment or (row[0].startswith("# ") and not _names_in(row[:1], expected)):
+        return True
     filled = [cell for cell in row if cell]
-    if _NUMBER.fullmatch(filled[0]) or (_names_in(row, expected) and len(row) >= width - 1):
+    if _NUMBER.fullmatch(filled[0]) or (len(row) >= width - 1 and _names_in(row, expected)):
         return False
-    return (len(filled) == 1 and width > 1 + (len(row) == 1 and " " not in row[0])) or (
-        len(filled) <= (width - 1) // 2 and (len(row) != width or not any(map(_NUMBER.fullmatch, filled)))
-    )
+    if len(row) == width:  # a spreadsheet pads its titles with empty cells
+        return 2 * len(filled) < width and filled == row[: len(filled)] and not any(map(_NUMBER.fullmatch, filled))
+    return len(filled) == 1 or 2 * len(filled) <= width
 
 
 def _commented_header(row: list[str], width: int) -> list[str] | None:
@@ -134,44 +147,42 @@ def _commented_header(row: list[str], width: int) -> list[str] | None:
     return names if row[0].startswith("#") and len(names) == width and all(names) else None
 
 
-def _is_header(rows: list[list[str]], expected: Collection[str]) -> bool:
-    first, below = rows[0], [row for row in rows[1:] if len(row) == len(rows[0])]
-    if _names_in(first, expected):
+def _is_header(rows: list[list[str]], width: int, expected: Collection[str]) -> bool:
+    if _names_in(rows[0], expected):
         return True
+    first, *below = (row[:_JUDGED_COLUMNS] + row[_JUDGED_COLUMNS:][-1:] for row in rows if len(row) == len(rows[0]))
     numbers = [float(cell.replace(",", ".").replace("\u2212", "-")) for cell in first if _NUMBER.fullmatch(cell)]
     if not below:
-        return not numbers
+        return not numbers and (bool(expected) or len(rows[0]) != width)
     over_numbers, recurring, new = [], 0, 0
-    for cell, column in zip(first[:500] + first[500:][-1:], _edge_columns(below), strict=True):
+    for cell, column in zip(first, zip(*below, strict=True), strict=True):
         present = [value for value in column if value not in MISSING]
         is_word = not _NUMBER.fullmatch(cell) and not means_no_number(cell)
         if 2 * sum(bool(_NUMBER.fullmatch(value)) for value in present) > len(present):
             over_numbers.append(is_word)
         elif is_word:
             recurring += cell in present
-            new += cell not in present and 2 * len(set(present)) <= len(present)
-    if len(numbers) >= 2 and len(below) >= 10 and all(left < right for left, right in pairwise(numbers)):
-        # Numbers can be names too: pandas' 0, 1, 2, or the wavelengths of a spectrum.
-        is_default = numbers == list(range(len(numbers))) and all(cell.isdigit() or not cell for cell in first[:-1])
-        if (len(numbers) >= 5 and (new or any(over_numbers))) or (is_default and _is_unlike(first, below)):
+            new += cell not in present and len(present) >= max(_ENOUGH_ROWS, 2 * len(set(present)))
+    if len(numbers) >= 2 and len(below) >= _ENOUGH_ROWS and all(left < right for left, right in pairwise(numbers)):
+        # Numbers can be names too: the wavelengths of a spectrum, or pandas' 0, 1, 2.
+        is_spectrum = len(numbers) >= 5 and (new or any(over_numbers))
+        if is_spectrum or (numbers == list(range(len(numbers))) and _is_unlike(first, below)):
             return True
     if over_numbers:
         return 2 * sum(over_numbers) > len(over_numbers) or (any(over_numbers) and not numbers)
-    return not recurring and not numbers
-
-
-def _edge_columns(rows: list[list[str]]) -> list[tuple[str, ...]]:
-    return list(zip(*(row[:500] + row[500:][-1:] for row in rows), strict=True))
+    return not numbers and not recurring and bool(new or expected)
 
 
 def _is_unlike(first: list[str], below: list[list[str]]) -> bool:
     """Whether a row 0, 1, 2, ... would be a strange row of data."""
-    has_fractions = any("." in cell for row in below for cell in row[:-1])
-    return len(first) >= 6 or first[0] == "" or (has_fractions and len(first) >= 3)
+    if not all(cell.isdigit() or not cell for cell in first[:-1]):
+        return False
+    are_fractions = all(sum("." in row[column] for row in below) > 0.7 * len(below) for column in (0, 1))
+    return len(first) >= 6 or first[0] == "" or are_fractions
 
 
-def _decimal(rows: list[list[str]], separator: str, origin: str) -> str:
-    cells = [cell for row in rows for cell in row[:500]]
+def _decimal(rows: list[list[str]], separator: str) -> str:
+    cells = [cell for row in rows for cell in row[:_JUDGED_COLUMNS]]
     commas = [cell for cell in cells if "," in cell and _COMMA_DECIMAL.fullmatch(cell)]
     if not commas:
         return "."

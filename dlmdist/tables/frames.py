@@ -60,16 +60,16 @@ def _to_arrow(series: Any) -> Any:
         series = series.sparse.to_dense()
     try:
         array = pa.array(series, from_pandas=True)
-        if not pa.types.is_nested(array.type) and not isinstance(array.type, pa.BaseExtensionType):
+        type = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not pa.types.is_nested(type) and not isinstance(type, pa.BaseExtensionType):
             return array
     except (pa.ArrowException, OverflowError):
         pass
     values = series.astype(object)  # of mixed types, or of one that only pandas knows
     for value in values:
         if isinstance(value, dict | list | set | tuple | np.ndarray):
-            raise TypeError(
-                f"column {series.name!r} holds a {type(value).__name__}, but each argument must be a string or a number"
-            )
+            found = f"column {series.name!r} holds a {type(value).__name__}"
+            raise TypeError(f"{found}, but each argument must be a string or a number")
         if isinstance(value, complex):
             raise ValueError("Complex data not supported")
     return pa.array(values.map(str, na_action="ignore").astype(object), pa.large_string(), from_pandas=True)

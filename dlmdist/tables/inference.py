@@ -1,37 +1,33 @@
 """The schema of a training table: which columns are features, and of what type."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from dlmdist.model.schema import Schema
-from dlmdist.tables import cells, row_names
+from dlmdist.tables import cells
 from dlmdist.tables.matching import Column, find, listing, positions_by_name
 from dlmdist.tables.source import Kind, Request, Source
-
-Verdict = Literal["number", "category", "boolean", "date", "names", "counter", "empty"]
+from dlmdist.tables.verdicts import Verdict, are_numbers, could_change, judge
 
 _SAMPLED_FILES = 8
 _EDGE_COLUMNS = 64
 """Of a wide table's numeric columns, so many at each end are checked for row numbers."""
 _EXAMPLE_ROWS = 100
 """A shorter array is taken for a made-up example, in which `arange` is a real feature."""
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d:?\d*)?"
-_DATE = (
-    rf"(?i)^((\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([t, ]+{_CLOCK})?|{_CLOCK})$"
-)
-_DRESSED_NUMBER = r"^[-+(]?[$€£¥]? ?-?(\d{1,3}([,.' \x{a0}\x{202f}]\d{3})+|\d+)([.,]\d+)?[ \x{a0}]?[%$€£]?[-)]?$"
-"""With thousands separators, a currency or a percent sign. These are refused, since as categories they mean nothing."""
-_REASONS = {
-    "date": "it holds dates or times; to use it, convert it to a number",
-    "names": "it only names the rows; use --id to keep the names, or --ignore",
-    "counter": "it only numbers the rows; use --id to keep the numbers as row names, or --ignore",
+_NOTES = 10
+
+_CATEGORICAL: tuple[Verdict, ...] = ("category", "boolean", "codes", "mixture")
+_LEFT_OUT: tuple[Verdict, ...] = ("date", "names", "counter", "index", "empty")
+_REMARKS: dict[Verdict, str] = {
+    "codes": "holds digits that are stored as text, so it is categorical",
+    "mixture": "mixes numbers and words, so it is categorical",
+    "date": "is left out: it holds dates or times; to use it, convert it to a number",
+    "names": "is left out: it only names the rows; --id keeps it as row names",
+    "counter": "is left out: it only numbers the rows; --id keeps it as row names",
+    "index": "is left out: it only identifies the rows; --id keeps it as row names",
 }
 
 
@@ -49,37 +45,35 @@ def infer_schema(sources: Sequence[Source], roles: Roles, *, precomputed: bool) 
     if id is not None and id == label:
         raise ValueError(f"{first.title(id)} cannot be both the label and the id")
     skipped = {find(first, column, "ignored") for column in roles.ignore} | {at for at in (label, id) if at is not None}
-    orders = [_order(source, first) for source in sources]
-    verdicts: dict[int, Verdict] = {}
-    notes: list[str] = []
+    survey = _Survey(sources)
     if not precomputed:
-        verdicts, notes = _judge_all(sources, orders, np.delete(np.arange(first.width), list(skipped)))
-    for column, verdict in verdicts.items():
-        if verdict in _REASONS:
-            notes.append(f"{first.title(column)} is left out: {_REASONS[verdict]}")
-    skipped |= {column for column, verdict in verdicts.items() if verdict in (*_REASONS, "empty")}
+        survey.examine(np.delete(np.arange(first.width), list(skipped)))
+    if not first.bare:
+        skipped.update(survey.those(*_LEFT_OUT))
     features = np.delete(np.arange(first.width), list(skipped))
-    if not len(features):
-        raise ValueError("; ".join([f"{first.prefix}the table has no feature columns", *notes]))
 
-    def those(*wanted: Verdict) -> tuple[int, ...]:
-        return tuple(np.searchsorted(features, sorted(at for at in verdicts if verdicts[at] in wanted)).tolist())
+    def those(*verdicts: Verdict) -> tuple[int, ...]:
+        return tuple(np.searchsorted(features, survey.those(*verdicts)).tolist())
 
     def name(column: int | None) -> str | None:
         return None if column is None else first.names[column] if first.names else str(column + 1)
 
+    blank = those(*_LEFT_OUT) if first.bare else ()
+    if len(features) == len(blank):
+        raise ValueError("; ".join([f"{first.prefix}the table has no feature columns", *survey.notes]))
     schema = Schema(
         len(features),
         names=None if precomputed or first.names is None else tuple(first.names[at] for at in features),
-        categorical=those("category", "boolean"),
+        categorical=those(*_CATEGORICAL),
         label=name(label),
         id=name(id),
         boolean=those("boolean"),
+        blank=blank,
         skipped=tuple(sorted(skipped)),
         label_position=label,
         id_position=id,
     )
-    return schema, notes
+    return schema, survey.notes
 
 
 def _order(source: Source, first: Source) -> np.ndarray:
@@ -107,122 +101,75 @@ def _concatenate(arrays: list[pa.Array]) -> pa.Array:
     return pa.concat_arrays(arrays)
 
 
-def _judge_all(
-    sources: Sequence[Source], orders: list[np.ndarray], columns: np.ndarray
-) -> tuple[dict[int, Verdict], list[str]]:
-    first = sources[0]
-    kinds = np.max([source.kinds[order] for source, order in zip(sources, orders, strict=True)], axis=0)
-    least = np.min([source.kinds[order] for source, order in zip(sources, orders, strict=True)], axis=0)
-    kinds[(kinds == Kind.TEXT) & (least <= Kind.FLOAT64)] = Kind.CELLS
-    for column in columns[kinds[columns] == Kind.OTHER]:
-        raise TypeError(f"{first.prefix}{first.title(column)} holds neither numbers nor text; flatten or --ignore it")
-    is_edge = (columns < _EDGE_COLUMNS) | (columns >= first.width - _EDGE_COLUMNS)
-    looked_at = columns[is_edge | (kinds[columns] > Kind.FLOAT64)].tolist()
-    samples = sample_of(sources, [order[looked_at].tolist() for order in orders]) if looked_at else []
-    verdicts: dict[int, Verdict] = {}
-    notes: list[str] = []
-    for column, sample in zip(looked_at, samples, strict=True):
-        verdicts[column] = _judge(first, column, Kind(kinds[column]), sample, notes)
-    if empty := [column for column in looked_at if verdicts[column] == "empty"]:
-        for column, sample in _first_values(sources, orders, empty).items():
-            verdicts[column] = _judge(first, column, Kind(kinds[column]), sample, notes)
-        for column in empty:  # only a column without a name, which a separator at each line's end leaves, is dropped
-            if verdicts[column] == "empty" and not _is_padding(first, column):
-                verdicts[column] = "number" if kinds[column] == Kind.CELLS else "category"
-    is_alone = len(looked_at) == len(columns) and not any(
-        verdicts[column] in ("number", "category", "boolean") and len(sample.unique()) > 1
-        for column, sample in zip(looked_at, samples, strict=True)
-    )
-    for column, sample in zip(looked_at, samples, strict=True):
-        is_example = is_alone or (first.bare and len(sample) < _EXAMPLE_ROWS)
-        if verdicts[column] == "counter" and is_example and not _is_named_as_id(first, column, sample):
-            verdicts[column] = "number"
-            notes.append(f"{first.title(column)} is a feature, but if it only numbers the rows the certificate is void")
-    return verdicts, notes
+class _Survey:
+    """A verdict on each column, for all the files together. Columns without one are numbers."""
 
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources, self._first = sources, sources[0]
+        self._orders = [_order(source, self._first) for source in sources]
+        kinds = np.array([source.kinds[order] for source, order in zip(sources, self._orders, strict=True)])
+        self._kinds = kinds.max(axis=0)
+        self._kinds[(self._kinds == Kind.TEXT) & (kinds.min(axis=0) <= Kind.FLOAT64)] = Kind.CELLS
+        self._samples: dict[int, pa.Array] = {}
+        self._verdicts: dict[int, Verdict] = {}
+        self.notes: list[str] = []
 
-def _is_padding(source: Source, column: int) -> bool:
-    return source.names[column].startswith("Unnamed: ") if source.names else False
+    def those(self, *verdicts: Verdict) -> list[int]:
+        return [column for column, verdict in self._verdicts.items() if verdict in verdicts]
 
+    def examine(self, columns: np.ndarray) -> None:
+        first, kinds = self._first, self._kinds[columns]
+        if (others := columns[kinds == Kind.OTHER]).size:
+            title = first.prefix + first.title(others[0])
+            raise TypeError(f"{title} holds neither numbers nor text; flatten it, or --ignore it")
+        is_edge = (columns < _EDGE_COLUMNS) | (columns >= first.width - _EDGE_COLUMNS)
+        if chosen := columns[is_edge | (kinds > Kind.FLOAT64)].tolist():
+            samples = sample_of(self._sources, [order[chosen].tolist() for order in self._orders])
+            self._samples = dict(zip(chosen, samples, strict=True))
+        if inner := columns[~is_edge & (kinds == Kind.CELLS)].tolist():
+            for column in np.compress(are_numbers([self._samples[at] for at in inner], first.decimal), inner):
+                del self._samples[column]
+        for column in self._samples:
+            self._judge(column)
+        self._look_further()
+        self._settle_empty_columns()
+        self._spare_examples(has_more=len(self._samples) < len(columns))
+        self.notes += [f"{first.title(column)} {_REMARKS[self._verdicts[column]]}" for column in self.those(*_REMARKS)]
+        if len(self.notes) > _NOTES + 1:
+            self.notes[_NOTES:] = [f"{len(self.notes) - _NOTES} more columns are left out or read in such a way"]
 
-def _is_named_as_id(source: Source, column: int, sample: pa.Array) -> bool:
-    name = source.names[column] if source.names else ""
-    is_index = column in source.index or row_names.is_index_name(name)
-    return is_index or row_names.is_identifier(name, len(sample.unique()), len(sample))
+    def _judge(self, column: int) -> None:
+        self._verdicts[column] = judge(self._first, column, Kind(self._kinds[column]), self._samples[column])
 
+    def _look_further(self) -> None:
+        """Reads on in the text columns of which the sample shows too little, until it finds more."""
+        open_columns = self.those("empty", "codes")
+        for source, order in zip(self._sources, self._orders, strict=True):
+            for piece in source.pieces if source.origin or source.in_memory else ():
+                if not (wanted := list(open_columns)):
+                    return
+                for table in piece.load(Request(order[wanted].tolist()), *piece.arguments):
+                    for column, values in zip(wanted, table.columns, strict=True):
+                        if column in open_columns and could_change(self._verdicts[column], values):
+                            self._samples[column] = cells.plain(values)
+                            self._judge(column)
+                            open_columns.remove(column)
 
-def _first_values(sources: Sequence[Source], orders: list[np.ndarray], columns: list[int]) -> dict[int, pa.Array]:
-    """For columns that the sample shows as empty, their values in the first piece that has some."""
-    found: dict[int, pa.Array] = {}
-    for source, order in zip(sources, orders, strict=True):
-        for piece in source.pieces if source.origin or source.in_memory else ():
-            if not (wanted := [column for column in columns if column not in found]):
-                return found
-            for table in piece.load(Request(order[wanted].tolist()), *piece.arguments):
-                for column, array in zip(wanted, table.columns, strict=True):
-                    if _counts(array):
-                        found.setdefault(column, cells.plain(array))
-    return found
+    def _settle_empty_columns(self) -> None:
+        """Only the nameless column that a separator at the end of each line leaves is dropped."""
+        names = self._first.names
+        for column in self.those("empty"):
+            if self._kinds[column] != Kind.CELLS:
+                self._verdicts[column] = "category"
+            elif not (names[column].startswith("Unnamed: ") if names else column == self._first.width - 1):
+                self._verdicts[column] = "number"
 
-
-def _counts(sample: pa.Array) -> Counter[str]:
-    """How often each text occurs, without the markers of a missing value."""
-    texts, codes = cells.distinct(cells.trimmed(sample))
-    counts = np.bincount(codes[codes >= 0], minlength=len(texts)).tolist()
-    return Counter({text: count for text, count in zip(texts, counts, strict=True) if text not in cells.MISSING})
-
-
-def _judge(source: Source, column: int, kind: Kind, sample: pa.Array, notes: list[str]) -> Verdict:
-    name = source.names[column] if source.names else None
-    if kind == Kind.DATE:
-        return "date"
-    if column in source.index:
-        return "names"
-    if kind == Kind.BOOLEAN:
-        return "boolean"
-    if kind > Kind.FLOAT64:
-        texts = cells.trimmed(sample)
-        is_number = cells.matches(texts, cells.number_pattern(source.decimal))
-        if not (kind == Kind.CELLS and is_number.any() and is_number.all()):
-            verdict = _judge_text(source, column, kind, texts, notes)
-            if verdict != "number":
-                return verdict
-        sample = texts.filter(cells.from_numbers(is_number))
-    values = cells.numbers(sample, source.decimal).astype(np.float64)
-    values = values[~np.isnan(values)]
-    if not len(values) or not row_names.are_whole(values):
-        return "number"
-    leading = column == 0 and name is None
-    is_counter = row_names.numbers_rows(values, bare=source.bare, leading=leading)
-    return "counter" if is_counter or _is_named_as_id(source, column, sample) else "number"
-
-
-def _judge_text(source: Source, column: int, kind: Kind, texts: pa.Array, notes: list[str]) -> Verdict:
-    counts = _counts(texts)
-    if not counts:
-        return "empty"
-    if {text.lower() for text in counts} <= cells.BOOLEANS.keys():
-        return "boolean"
-    name = source.names[column] if source.names else None
-    different, weights, rows = cells.from_texts(counts), np.array(list(counts.values())), counts.total()
-    if row_names.is_index_name(name or "") or row_names.is_identifier(name, len(counts), rows):
-        return "names"
-    if kind != Kind.CATEGORY:
-        if weights[cells.matches(different, _DATE)].sum() >= 0.9 * rows:
-            return "date"
-        is_number = cells.matches(different, cells.number_pattern(".,")) | cells.matches(different, _DRESSED_NUMBER)
-        is_word = ~is_number & np.array([not cells.means_no_number(text) for text in counts])
-        numbers, words = weights[is_number].sum(), weights[is_word].sum()
-        if numbers and not words:
-            # Digits that were stored as text are codes, unless a marker such as "?" is what made them text.
-            are_codes = rows == len(texts) - texts.null_count and cells.matches(different, r"^-?\d+$").all()
-            if kind == Kind.CELLS or not are_codes:
-                return "number"
-        elif numbers > words or is_number.sum() > 10:
-            is_rare = words == 1 or words <= 0.02 * rows
-            if is_word.sum() <= 3 and (is_rare or is_number.sum() > 10):
-                return "number"  # reading it then names the first stray word
-            word = different[int(is_word.argmax())].as_py()
-            if not row_names.names_rows(name, len(counts), rows):
-                notes.append(f"{source.title(column)} mixes numbers with text such as {word!r}, so it is categorical")
-    return "names" if row_names.names_rows(name, len(counts), rows) else "category"
+    def _spare_examples(self, *, has_more: bool) -> None:
+        """A counter stays where nothing else could be learned from, and in a short array."""
+        if not (counters := self.those("counter")):
+            return
+        has_more |= any(len(self._samples[column].unique()) > 1 for column in self.those("number", *_CATEGORICAL))
+        if not has_more or (self._first.bare and len(self._samples[counters[0]]) < _EXAMPLE_ROWS):
+            self._verdicts |= dict.fromkeys(counters, "number")
+            title = self._first.title(counters[0])
+            self.notes.append(f"{title} is kept as a feature, but the certificate is void if it only numbers the rows")

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Literal
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,16 @@ def reading_of_cells(sample: pa.Array, decimal: str) -> Reading:
     return "words" if (words or cells.matches(texts, r"^0\d").any()) and not is_measurement else "numbers"
 
 
+def lookalikes(sample: pa.Array) -> list[str]:
+    """A note if two labels may be one class typed in two ways. They may also be genotypes, so they stay apart."""
+    seen: dict[str, str] = {}
+    for text in cells.distinct(cells.trimmed(sample))[0]:
+        other = seen.setdefault(normalize("NFKC", text).casefold().rstrip("."), text)
+        if len(text) > 1 and normalize("NFC", other) != normalize("NFC", text):
+            return [f"the labels {other!r} and {text!r} are two classes; if they are one, spell them alike"]
+    return []
+
+
 def from_column(column: Any, reading: Reading, decimal: str = ".") -> Labels:
     array = cells.whole(column)
     if reading == "numbers":
@@ -42,7 +53,11 @@ def from_column(column: Any, reading: Reading, decimal: str = ".") -> Labels:
     type = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
     if reading == "given" and not (is_text(type) or pa.types.is_temporal(type)):
         return _checked(cells.numbers(array)), None
-    texts, codes = cells.distinct(array if reading in ("given", "text") else cells.trimmed(array))
+    texts, codes = cells.distinct(array)
+    if reading in ("words", "booleans"):
+        spellings: dict[str, int] = {}
+        merged = [spellings.setdefault(normalize("NFC", text.strip()), len(spellings)) for text in texts]
+        texts, codes = list(spellings), np.array([*merged, -1], dtype=np.int32)[codes]
     absent = {""} if reading in ("given", "text") else cells.MISSING
     refuse(np.array([*(text in absent for text in texts), True])[codes], _MISSING)
     if reading != "booleans":
@@ -83,7 +98,8 @@ def one_dimensional(labels: Any) -> Any:
     """Labels given beside the table, as a NumPy array or, if they are not in memory, as a Dask array."""
     package = type(labels).__module__.partition(".")[0]
     if hasattr(labels, "to_dask_array"):
-        labels = labels.to_dask_array(lengths=True)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that text becomes objects
+            labels = labels.to_dask_array(lengths=True)
     elif package == "zarr":
         import dask.array
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def listing(names: Sequence[str]) -> str:
 
 
 def folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(normalize("NFC", name).casefold().split())
 
 
 def positions_by_name(source: Source, wanted: Iterable[str]) -> list[int | None]:

@@ -21,7 +21,9 @@ from dlmdist.tables.formats import open_sources
 from dlmdist.tables.inference import Roles, infer_schema, sample_of
 from dlmdist.tables.labels import Reading
 from dlmdist.tables.matching import Column, Match, match
-from dlmdist.tables.source import DTYPES, Kind, Piece, Request, Source
+from dlmdist.tables.source import DTYPES, Kind, Piece, Request, Source, is_text
+
+_NOTES = 5
 
 
 def open_table(
@@ -88,16 +90,18 @@ def _table(
     training: bool,
 ) -> Table:
     matches = [_match(source, schema, label, any_width=refused is None) for source in sources]
-    reading, are_text = _label_reading(sources, matches, schema)
-    if training:
-        schema = structs.replace(schema, text_labels=are_text if values is None else labelling.are_text(values))
+    reading, texts = _label_reading(sources, matches, schema)
+    notes = [note for source in sources for note in source.notes][:_NOTES]
+    if training and (texts is not None or (values is not None and labelling.are_text(values))):
+        schema = structs.replace(schema, text_labels=True)
+        notes += [] if texts is None else labelling.lookalikes(texts)
     kind = max(source.kinds[found.features].max() for source, found in zip(sources, matches, strict=True))
     dtype = DTYPES[Kind.FLOAT64 if schema.categorical else min(kind, Kind.FLOAT64)]
     if values is not None:
         sources = [replace(source, pieces=_counted(source.pieces)) for source in sources]
     readers: list[tuple[Decoder, Piece]] = []
     for source, found in zip(sources, matches, strict=True):
-        types = (dtype, frozenset(schema.categorical), frozenset(schema.boolean))
+        types = (dtype, frozenset(schema.categorical), frozenset(schema.boolean), schema.blank)
         layout = Layout(*found, *types, reading, source.decimal, refused, source.names, source.prefix)
         readers += _decoders(source, layout)
     given = (
@@ -110,7 +114,7 @@ def _table(
         tuple(parts),
         nbytes=None if None in sizes else dtype.itemsize * sum(filter(None, sizes)),
         in_memory=any(source.in_memory for source in sources),
-        notes=tuple(note for source in sources for note in source.notes),
+        notes=tuple(notes),
     )
 
 
@@ -122,23 +126,21 @@ def _decoders(source: Source, layout: Layout) -> Iterator[tuple[Decoder, Piece]]
         start = None if start is None or piece.rows is None else start + piece.rows
 
 
-def _label_reading(sources: list[Source], matches: list[Match], schema: Schema) -> tuple[Reading, bool]:
-    """How to read the label column in all the sources, and whether that gives text."""
+def _label_reading(sources: list[Source], matches: list[Match], schema: Schema) -> tuple[Reading, Any]:
+    """How to read the label column in all the sources, and a sample of it if that gives text."""
     columns = [found.label for found in matches if found.label is not None]
     if not columns:
-        return "given", False
-    if sources[0].first_index is not None:
-        return ("text" if schema.text_labels else "numbers"), False
+        return "given", None
     kinds = {source.kinds[column] for source, column in zip(sources, columns, strict=True)}
     if schema.text_labels:
-        return ("words" if Kind.CELLS in kinds else "text"), True
+        return ("words" if Kind.CELLS in kinds else "text"), None
     if max(kinds) <= Kind.BOOLEAN:
-        return "given", False
+        return ("given" if sources[0].first_index is None else "numbers"), None
     (sample,) = sample_of(sources, [[column] for column in columns])
     if Kind.CELLS in kinds or min(kinds) <= Kind.BOOLEAN:
         reading = labelling.reading_of_cells(sample, sources[0].decimal)
-        return reading, reading == "words"
-    return "given", labelling.is_text(sample.type)
+        return reading, sample if reading == "words" else None
+    return "given", sample if is_text(sample.type) else None
 
 
 def _counted(pieces: Sequence[Piece]) -> Sequence[Piece]:

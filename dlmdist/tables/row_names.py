@@ -18,33 +18,28 @@ _IDENTIFIER = re.compile(
 )
 
 
-def is_index_name(name: str) -> bool:
-    return bool(_INDEX.fullmatch(name))
+def is_identifier(name: str, distinct: int, rows: int) -> bool:
+    """By its name, for text or whole numbers with so many different values in so many rows."""
+    return bool(_INDEX.fullmatch(name) or (_IDENTIFIER.fullmatch(name) and distinct > max(2, rows / 2)))
 
 
-def is_identifier(name: str | None, distinct: int, rows: int) -> bool:
-    return name is not None and bool(_IDENTIFIER.fullmatch(name)) and distinct > max(2, rows / 2)
-
-
-def names_rows(name: str | None, distinct: int, rows: int) -> bool:
-    """For text, with so many different values in so many rows."""
-    return is_identifier(name, distinct, rows) or (rows >= FEW_ROWS and distinct >= 0.9 * rows)
+def names_rows(distinct: int, rows: int) -> bool:
+    """For text."""
+    return rows >= FEW_ROWS and distinct >= 0.9 * rows
 
 
 def are_whole(values: np.ndarray) -> bool:
     return bool(np.isfinite(values).all() and (values == np.floor(values)).all())
 
 
-def numbers_rows(values: np.ndarray, *, bare: bool, leading: bool) -> bool:
-    """For whole numbers. `leading` is for the first column of a file without a header."""
+def numbers_rows(values: np.ndarray, *, leading: bool) -> bool:
+    """For whole numbers. `leading` is for the first column of a table without a header."""
     rows = len(values)
     if rows < FEW_ROWS:
         return False
     steps, distinct = np.diff(values), len(np.unique(values))
-    is_monotone = bool((steps > 0).all() or (steps < 0).all())
-    if bare:
-        return is_monotone and bool(np.median(np.abs(steps)) == 1)
-    restarts = np.mean(steps == 1) >= 0.9 and distinct > max(31, rows / 10)
+    is_monotone = (steps > 0).all() or (steps < 0).all()
+    restarts = np.mean(steps == 1) >= 0.9 and distinct > max(31, rows / 6)
     # Measurements over so narrow a range would repeat: a dozen equal pairs are expected.
     is_shuffled = distinct == rows and rows * rows / 2 > 12 * (np.ptp(values) + 1)
     is_serial = leading and distinct >= 0.9 * rows and values.min() >= 10_000
