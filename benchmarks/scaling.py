@@ -77,12 +77,14 @@ def fit_list(data, warm, workers, settings, cores=None):
 
 def fit_trees(data, warm, workers):
     import dask.dataframe as dd
+    from xgboost import collective
     from xgboost import dask as boosting
 
     def fit(path):
         table = dd.read_parquet(path)
         matrix = boosting.DaskQuantileDMatrix(client, table.drop(columns="label"), table["label"])
-        return boosting.train(client, {"objective": "binary:logistic"}, matrix, num_boost_round=100)["booster"]
+        loopback = collective.Config(tracker_host_ip="127.0.0.1")
+        return boosting.train(client, {"objective": "binary:logistic"}, matrix, 100, coll_cfg=loopback)["booster"]
 
     with connect(workers) as client:
         fit(warm)
