@@ -47,6 +47,11 @@ class _OnlineEstimator(CertifiedEstimator):
             self.model_ = streaming.extend(model, table, settings, classes=classes, progress=progress)
         return self
 
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Stores the constructor's arguments unchanged, as scikit-learn requires."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
     def _settings(self) -> Settings:
         return checked(self._learner, **self.get_params())
 
@@ -102,7 +107,7 @@ class PNormPerceptron(ClassifierMixin, _OnlineEstimator):
         workdir: Any = None,
         verbose: bool = False,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._keep(locals())
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, *, id: str | None = None, ignore: Sequence[str] = ()
@@ -177,7 +182,7 @@ class OnlineRidge(RegressorMixin, _OnlineEstimator):
         workdir: Any = None,
         verbose: bool = False,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._keep(locals())
 
     @property
     def partial_fit(self) -> Any:

@@ -79,7 +79,7 @@ def later_totals(
 ) -> list[np.ndarray]:
     """Each tester's totals over all rows."""
     by_block = dataset.map(_test_block, classes, seed, dataset.runner.hold(list, testers))
-    return [sum(totals) for totals in zip(*by_block, strict=True)]
+    return [np.sum(totals, axis=0) for totals in zip(*by_block, strict=True)]
 
 
 def _test_block(

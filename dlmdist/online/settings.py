@@ -11,6 +11,7 @@ import numpy as np
 MAX_GRID = 64
 MAX_RIDGE_WIDTH = 4096
 _MAX_KERNEL_ROWS = {"perceptron": 100_000, "ridge": 10_000}
+_MAX_KERNEL_NUMBERS = 200_000_000
 # For each choice that keeps every hypothesis: rows, rows with a kernel, and rows times columns.
 _MAX_TRACED = {"penalized": (100_000, 4_000, 50_000_000), "average": (50_000, 2_000, 4_000_000)}
 _SELECTIONS = {
@@ -51,9 +52,10 @@ class Settings(msgspec.Struct, frozen=True):
         return {name: value for name, value in values.items() if name not in foreign}
 
     def check_size(self, rows: int, width: int) -> None:
-        if self.kernel and rows > (most := _MAX_KERNEL_ROWS[self.learner]):
+        most = min(int(_MAX_KERNEL_ROWS[self.learner] / math.sqrt(len(self.grid))), _MAX_KERNEL_NUMBERS // width)
+        if self.kernel and rows > most:
             raise ValueError(
-                f"a kernel {self.learner} keeps rows, so its limit is {most:,} rows, and there are {rows:,}; "
+                f"a kernel {self.learner} keeps rows, so its limit here is {most:,} rows, and there are {rows:,}; "
                 "use a sample, or no kernel"
             )
         if self.learner == "ridge" and not self.kernel and width > MAX_RIDGE_WIDTH:

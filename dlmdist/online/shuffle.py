@@ -8,7 +8,7 @@ so input larger than memory is dealt into buckets of keys on disk and sorted one
 import os
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ def in_order(
     at_once: bool = False,
     workdir: Any = None,
     progress: Progress = silent,
-) -> Iterator[Keyed]:
+) -> Generator[Keyed, None, None]:
     """All rows, in order of key. Close the iterator to be sure that spilled rows are deleted."""
     stored = _stored(dataset, classes, seed)
     if seed is None:

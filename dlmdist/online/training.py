@@ -71,7 +71,7 @@ def train(table: Table, settings: Settings, *, workdir: Any = None, progress: Pr
         ]
         totals = later_totals(dataset, classes, seed, testers)
         choices = [
-            _best_checkpoint(run, *total) if select == "checkpoint" else _penalized(run, *each, *total, checkpoints)
+            _best_checkpoint(run, total) if select == "checkpoint" else _penalized(run, *each, total, checkpoints)
             for run, each, total in zip(runs, candidates, totals, strict=True)
         ]
     run, tested, certificate = min(choices, key=lambda choice: choice.certificate.risk)
@@ -131,20 +131,18 @@ def _candidates(run: Run, select: str) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(times[counted], run.problem.set_aside), weights[counted]
 
 
-def _best_checkpoint(run: Run, later: np.ndarray, losses: np.ndarray) -> _Choice:
+def _best_checkpoint(run: Run, totals: np.ndarray) -> _Choice:
     nats = math.log(len(run.saved) * len(run.problem.settings.grid))
     choices = []
-    for hypothesis, rows, loss in zip(run.saved, later.tolist(), losses.tolist(), strict=True):
+    for hypothesis, rows, loss in zip(run.saved, *totals.tolist(), strict=True):
         tested = Contender(hypothesis, nats, int(rows), loss)
         choices.append(_Choice(run, tested, run.certificate(tested)))
         run.note_bound(hypothesis.rows, choices[-1].certificate.risk)
     return min(choices, key=lambda choice: choice.certificate.risk)
 
 
-def _penalized(
-    run: Run, times: np.ndarray, weights: np.ndarray, later: np.ndarray, losses: np.ndarray, shown: list[int]
-) -> _Choice:
-    problem, runs = run.problem, len(run.problem.settings.grid)
+def _penalized(run: Run, times: np.ndarray, weights: np.ndarray, totals: np.ndarray, shown: list[int]) -> _Choice:
+    problem, runs, (later, losses) = run.problem, len(run.problem.settings.grid), totals
     delta, nats = problem.settings.delta / runs, math.log(run.counted * runs)
     best = int(penalized_estimates(losses, later, run.counted, delta, problem.max_loss).argmin())
     for index in {best, *(np.searchsorted(times, shown, side="right") - 1).tolist()}:

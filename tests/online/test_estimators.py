@@ -76,9 +76,9 @@ def test_text_columns_and_missing_values():
         (PNormPerceptron(delta=1), (9, 2), "delta"),
         (OnlineRidge(alpha=0), (9, 2), "alpha"),
         (OnlineRidge(y_range=(1, 1)), (9, 2), "y_range"),
-        (PNormPerceptron(kernel="rbf"), (100_001, 1), "limit is 100,000 rows"),
+        (PNormPerceptron(kernel="rbf"), (100_001, 1), "limit here is 100,000 rows"),
         (PNormPerceptron(select="penalized"), (100_001, 1), "limit here is 100,000 rows"),
-        (OnlineRidge(kernel="rbf"), (10_001, 1), "limit is 10,000 rows"),
+        (OnlineRidge(kernel="rbf"), (10_001, 1), "limit here is 10,000 rows"),
         (OnlineRidge(select="average"), (50_001, 1), "limit here is 50,000 rows"),
         (OnlineRidge(), (9, 4096), "limit is 4,096 columns"),
     ],
@@ -106,7 +106,7 @@ def test_a_model_whose_parts_do_not_fit_cannot_be_built():
 
 
 @pytest.fixture
-def dlmdist(monkeypatch, capfd):
+def dlmdist(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
 
     def command(*arguments, status=0):
