@@ -1,6 +1,7 @@
 """A table on the workers: passes over its blocks, and rows by their global position."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from dlmdist.engine.resources import resources
 from dlmdist.engine.runner import Held, Job, Result, Runner
+from dlmdist.scoring.metric import dense_columns
 from dlmdist.tables.blocks import Block, Table, join
 
 MAX_CLASSES = 1000
@@ -38,13 +40,15 @@ class Dataset:
         jobs = [_job(function, (starts[i], *arguments), reader) for i, reader in enumerate(self._readers)]
         return self.runner.map(_on_block, jobs)
 
-    def hold_rows(self, positions: np.ndarray) -> Held:
+    def hold_rows(self, positions: np.ndarray, columns: np.ndarray | None = None) -> Held:
         """The block of the rows at these positions, in this order, with the workers."""
         order = np.argsort(positions, kind="stable")
         ascending = positions[order]
         cuts = np.searchsorted(ascending, self.starts)
         wanted = np.flatnonzero(np.diff(cuts)).tolist() or [0]
-        jobs = [_job(_pick, (ascending[cuts[i] : cuts[i + 1]] - self.starts[i],), self._readers[i]) for i in wanted]
+        jobs = [
+            _job(_pick, (ascending[cuts[i] : cuts[i + 1]] - self.starts[i], columns), self._readers[i]) for i in wanted
+        ]
         return self.runner.hold(_arrange, order, *self.runner.hold_each(_on_block, jobs))
 
     def take(self, positions: np.ndarray) -> Block:
@@ -90,7 +94,9 @@ def _same(block: Block) -> Block:
     return block
 
 
-def _pick(block: Block, rows: np.ndarray) -> Block:
+def _pick(block: Block, rows: np.ndarray, columns: np.ndarray | None = None) -> Block:
+    if columns is not None:
+        block = replace(block, features=np.ascontiguousarray(dense_columns(block.features, columns)))
     return block if np.array_equal(rows, np.arange(len(block))) else block.take(rows)
 
 

@@ -1,0 +1,179 @@
+"""What refinement reads on a worker: distances from the pool to the sample, and the ranks in each column."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dlmdist.bounds.code import THRESHOLD, Clause, Codebook
+from dlmdist.engine.runner import Held, Runner
+from dlmdist.engine.sample import Sample
+from dlmdist.engine.workdir import Store, Workdir, fingerprint
+from dlmdist.scoring.anchors import rule_cells
+from dlmdist.scoring.grid import GRID_ROWS
+from dlmdist.scoring.metric import Metric, dense_columns, is_dense
+from dlmdist.scoring.sketch import Approximation, transpose_top_bits
+
+_TILE_CELLS = 1 << 23
+_RANK_CELLS = 1 << 23
+_SMALL_CELLS = 1 << 21
+_PROBE_CELLS = 1 << 22
+_MAX_LINES = 1024
+
+
+@dataclass
+class Ranks:
+    columns: np.ndarray
+    """The column behind each line, ascending."""
+    ranks: np.ndarray
+    distinct: np.ndarray
+    categorical: np.ndarray
+
+
+@dataclass
+class Board:
+    labels: np.ndarray
+    reference: int
+    table: np.ndarray
+    sketch: np.ndarray
+    lines: Ranks
+
+    @cached_property
+    def all_rows(self) -> np.ndarray:
+        return np.arange(len(self.labels), dtype=np.uint32)
+
+    def line(self, column: int) -> int:
+        return int(self.lines.columns.searchsorted(column))
+
+    def cells(self, clause: Clause, rows: np.ndarray) -> np.ndarray:
+        cells = np.empty(len(rows), np.uint32)
+        rule_cells(self.table, self.reference, clause.kind, clause.first, clause.second, rows, cells)
+        return cells
+
+    def fires(self, clause: Clause) -> np.ndarray:
+        """Where the search believes that a rule fires. Lists are counted exactly before one is selected."""
+        if clause.kind != THRESHOLD:
+            return self.cells(clause, self.all_rows) < clause.cut
+        line = self.line(clause.first)
+        ranks = self.lines.ranks[line]
+        border = ranks[clause.cut]
+        if self.lines.categorical[line]:
+            return np.asarray(ranks != border if clause.second else ranks == border)
+        return np.asarray((ranks > border) & (ranks < self.lines.distinct[line]) if clause.second else ranks < border)
+
+
+def board_bytes(book: Codebook) -> int:
+    pool = book.pool if book.kinds != (THRESHOLD,) else 0
+    return 6 * pool * book.sample + 4 * min(_RANK_CELLS, book.sample * book.columns)
+
+
+def rank_columns(sample: Sample, book: Codebook) -> Ranks:
+    """Of a wide table, only the columns that tell the classes apart best."""
+    limit = min(_MAX_LINES, max(64, _RANK_CELLS // book.sample)) if THRESHOLD in book.kinds else 0
+    columns = np.arange(min(book.columns, limit))
+    if 0 < limit < book.columns:
+        merit = _separation(sample, book)
+        merit[list(book.categorical)] = np.inf
+        columns = np.sort(np.argsort(-merit, kind="stable")[:limit])
+    values = np.ascontiguousarray(dense_columns(sample.features, columns).T)
+    categorical = np.isin(columns, list(book.categorical))
+    ranks, distinct = np.empty(values.shape, np.uint32), np.full(len(columns), 256)
+    for line, column in enumerate(values):
+        if column.dtype == np.uint8:
+            found = np.bincount(column, minlength=256) > 0
+            ranks[line], distinct[line] = (np.cumsum(found) - 1)[column], found.sum()
+        else:
+            found, ranks[line] = np.unique(column, return_inverse=True)
+            distinct[line] = len(found) - (np.isnan(found[-1]) and not categorical[line])
+    return Ranks(columns, ranks, distinct, categorical)
+
+
+def _separation(sample: Sample, book: Codebook) -> np.ndarray:
+    """Each column's share of variance that lies between the classes."""
+    rows = max(2000, _PROBE_CELLS // book.columns) if is_dense(sample.features) else book.sample
+    features, labels = sample.features[:rows], sample.labels[:rows]
+    origin = np.nan_to_num(features[0], nan=0.0).astype(np.float64) if is_dense(features) else None
+    sums, squares = np.zeros((book.classes, book.columns)), np.zeros(book.columns)
+    step = max(1, _PROBE_CELLS // book.columns) if origin is not None else rows
+    for label in range(book.classes):
+        members = np.flatnonzero(labels == label)
+        for start in range(0, len(members), step):
+            piece = features[members[start : start + step]]
+            if origin is not None:
+                piece = piece - origin
+            cells = piece if origin is not None else piece.data
+            cells[np.isnan(cells)] = 0
+            sums[label] += piece.sum(axis=0)
+            squares += (piece * piece).sum(axis=0)
+    mean_part = sums.sum(axis=0) ** 2 / len(labels)
+    between = (sums**2 / np.maximum(np.bincount(labels, minlength=book.classes), 1)[:, None]).sum(axis=0) - mean_part
+    return np.asarray(between / np.maximum(squares - mean_part, 1e-300))
+
+
+def small_board(sample: Sample, lines: Ranks, book: Codebook, metric: Metric) -> Board:
+    """A board on the first `book.sample` rows, made by one task."""
+    sample = sample.take(slice(book.sample))
+    ranks = np.ascontiguousarray(lines.ranks[:, : book.sample])
+    pool = book.pool if book.kinds != (THRESHOLD,) else 0
+    board = _empty_board(sample, Ranks(lines.columns, ranks, lines.distinct, lines.categorical), book, pool)
+    if pool:
+        Approximation(metric, sample.features).fill(np.arange(pool), board.table)
+        _sketch_rows(board, 0, book.sample)
+    return board
+
+
+def hold_board(
+    runner: Runner, sample: Held, lines: Held, book: Codebook, metric: Metric, workdir: Workdir | None
+) -> Held:
+    """Tasks compute tiles of anchors, or read them from the store. A worker that needs the board gets all of it."""
+    if book.kinds == (THRESHOLD,) or (workdir is None and book.pool * book.sample <= _SMALL_CELLS):
+        return runner.hold(small_board, sample, lines, book, metric)
+    height = min(book.pool, max(64, _TILE_CELLS // book.sample // 64 * 64))
+    store = None
+    if workdir is not None:
+        key = fingerprint("pool", runner.call(getattr, sample, "digest"), metric.name, metric.params, metric.scales)
+        shape = (book.pool, book.sample)
+        store = workdir.store(fingerprint(key, shape), shape, (height, book.sample), "float32", -np.inf)
+    source = runner.hold(_approximation, sample, metric)
+    spans = [slice(start, min(start + height, book.pool)) for start in range(0, book.pool, height)]
+    if runner.client:
+        tiles = runner.hold_each(_tile, [(source, span, store, None) for span in spans])
+        return runner.hold(_assemble, sample, lines, book, *tiles)
+    board = _empty_board(sample, lines, book, book.pool)  # threads share memory, so they fill one board
+    runner.map(_tile, [(source, span, store, board.table[span]) for span in spans])
+    cuts = np.linspace(0, book.sample, 4 * runner.threads + 1).astype(int).tolist()
+    runner.map(_sketch_rows, [(board, start, stop) for start, stop in zip(cuts, cuts[1:], strict=False)])
+    return board
+
+
+def _approximation(sample: Sample, metric: Metric) -> Approximation:
+    return Approximation(metric, sample.features)
+
+
+def _tile(source: Approximation, span: slice, store: Store | None, out: np.ndarray | None) -> np.ndarray:
+    if out is None:
+        out = np.empty((span.stop - span.start, source.features.shape[0]), np.float32)
+    if store is not None and (stored := store.read((span,))) is not None:
+        out[:] = stored
+        return out
+    source.fill(np.arange(span.start, span.stop), out)
+    if store is not None:
+        store.write((span,), out)
+    return out
+
+
+def _empty_board(sample: Sample, lines: Ranks, book: Codebook, pool: int) -> Board:
+    table, sketch = np.empty((pool, book.sample), np.float32), np.empty((book.sample, pool), np.uint16)
+    return Board(sample.labels, min(book.reference, GRID_ROWS), table, sketch, lines)
+
+
+def _assemble(sample: Sample, lines: Ranks, book: Codebook, *tiles: np.ndarray) -> Board:
+    board = _empty_board(sample, lines, book, book.pool)
+    np.concatenate(tiles, out=board.table)
+    _sketch_rows(board, 0, book.sample)
+    return board
+
+
+def _sketch_rows(board: Board, start: int, stop: int) -> None:
+    for first in range(start, stop, 256):
+        transpose_top_bits(board.table.view(np.uint32), board.sketch, first, min(first + 256, stop))

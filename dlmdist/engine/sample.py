@@ -1,0 +1,62 @@
+"""The rows that a search works on: the first of one seeded, uniform draw over all row positions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from dlmdist.engine.dataset import Dataset
+from dlmdist.engine.runner import Held
+from dlmdist.scoring.digest import digest_rows
+from dlmdist.scoring.metric import Metric, is_dense
+from dlmdist.tables.blocks import Block
+
+_SORTED_DRAW_ROWS = 1 << 20
+_DENSE_CELLS = 1 << 25
+
+
+def draw(rows: int, count: int, seed: int) -> np.ndarray:
+    """The first `count` positions of a random order. Only raw PCG64 output is used: NumPy promises never to change it."""
+    stream = np.random.PCG64(seed)
+    if rows <= _SORTED_DRAW_ROWS or 4 * count > rows:
+        return np.argsort(stream.random_raw(rows), kind="stable")[:count]
+    drawn = np.empty(0, np.int64)
+    while len(drawn) < count:
+        drawn = np.concatenate([drawn, (stream.random_raw(2 * count) % np.uint64(rows)).astype(np.int64)])
+        drawn = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
+    return drawn[:count]
+
+
+@dataclass
+class Sample:
+    block: Block
+    """In the order of the draw. Of a precomputed matrix it has only the pool's columns, in that order too."""
+    labels: np.ndarray
+
+    @cached_property
+    def features(self) -> Any:
+        features = self.block.features
+        small = features.shape[0] * features.shape[1] <= _DENSE_CELLS
+        return features.toarray() if small and not is_dense(features) else features
+
+    @cached_property
+    def digest(self) -> str:
+        total = digest_rows(self.block.features, self.labels, 0)
+        return xxhash.xxh3_128_hexdigest(repr((total, self.features.shape)).encode())
+
+    def anchors(self, metric: Metric, places: np.ndarray) -> Any:
+        """These rows, as `Metric.between` takes its anchors."""
+        return places if metric.precomputed else self.features[places]
+
+    def take(self, places: np.ndarray | slice) -> "Sample":
+        return Sample(self.block.take(places), self.labels[places])
+
+
+def hold_sample(dataset: Dataset, positions: np.ndarray, classes: np.ndarray, columns: np.ndarray | None) -> Held:
+    return dataset.runner.hold(_sample, dataset.hold_rows(positions, columns), classes)
+
+
+def _sample(block: Block, classes: np.ndarray) -> Sample:
+    return Sample(block, block.class_indexes(classes))

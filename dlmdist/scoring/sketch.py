@@ -1,0 +1,124 @@
+"""Fast approximate distances for steering a search. They are the same for any BLAS, tiling and number of threads."""
+
+from typing import Any
+
+import numpy as np
+
+from dlmdist.scoring import sums
+from dlmdist.scoring.compiled import kernel
+from dlmdist.scoring.metric import Metric, is_dense
+
+_PRODUCT_COLUMNS = 24
+_PROBE_ROWS = 256
+_LARGEST = 1e15
+
+
+class Approximation:
+    """D between the first rows of `features` and all of them, in float32, up to a shift and a positive factor.
+
+    Wide rows are rounded to whole numbers with a norm under 2^12. Every partial sum of their products is then a whole
+    number under 2^24, so a float32 matrix product is exact in whatever order it adds.
+    """
+
+    def __init__(self, metric: Metric, features: Any) -> None:
+        self.metric, self.features = metric, features
+        self.rounded: np.ndarray | None = None
+        if len(metric.columns) > _PRODUCT_COLUMNS and has_plain_products(metric, features):
+            self._round()
+        probe = self._distances(np.arange(min(8, *features.shape)), min(_PROBE_ROWS, features.shape[0]))
+        self.shift = float(probe.min())
+        self.factor = 1 / (float(np.median(probe)) - self.shift or float(probe.max()) - self.shift or 1.0)
+
+    def _round(self) -> None:
+        metric, features = self.metric, self.features
+        probe = metric.scaled(features[:_PROBE_ROWS])
+        centre = probe.mean(axis=0) * (metric.form == sums.SQUARES)
+        lengths = np.sqrt(np.square(probe - centre).sum(axis=1))
+        longest = max(1.0, 4090 - np.sqrt(len(centre)) / 2)
+        self.unit = float(min(2 * lengths.max(), 8 * (np.median(lengths) or np.inf)) or 1.0) / longest
+        self.rounded = np.empty((len(features), len(centre)), np.float32)
+        self.norms = _round_rows(features, metric.columns, metric.factors, centre, self.unit, longest, self.rounded)
+
+    def _distances(self, anchors: np.ndarray, rows: int) -> np.ndarray:
+        metric = self.metric
+        if self.rounded is None:
+            return metric.between(anchors if metric.precomputed else self.features[anchors], self.features[:rows])
+        products = self.rounded[anchors] @ self.rounded[:rows].T
+        if metric.form == sums.PRODUCTS:
+            area = self.unit**2
+            return metric.from_products(
+                products * np.float64(area), self.norms[anchors] * area, self.norms[:rows] * area
+            )
+        _to_squares(products, self.norms[anchors], self.norms)
+        return metric.from_squares(products * np.float64(self.unit**2)) if metric.name == "rbf" else products
+
+    def fill(self, anchors: np.ndarray, out: np.ndarray) -> None:
+        """Writes anchors by rows."""
+        step = len(anchors) if self.metric.name == "euclidean" and self.rounded is not None else 64
+        for start in range(0, len(anchors), step):
+            piece = slice(start, start + step)
+            _normalise(self._distances(anchors[piece], out.shape[1]), self.shift, self.factor, out[piece])
+
+
+def has_plain_products(metric: Metric, features: Any) -> bool:
+    """Whether a matrix product gives this metric on these rows."""
+    if metric.form not in (sums.SQUARES, sums.PRODUCTS) or not is_dense(features) or metric.mismatch.any():
+        return False
+    return bool(features.dtype == np.uint8 or not np.isnan(features.min()))
+
+
+@kernel
+def _round_rows(
+    features: np.ndarray,
+    columns: np.ndarray,
+    factors: np.ndarray,
+    centre: np.ndarray,
+    unit: float,
+    longest: float,
+    out: np.ndarray,
+) -> np.ndarray:
+    """Returns the squared norms. An outlying row is pulled in to the length `longest`."""
+    norms, values = np.empty(len(features)), np.empty(len(columns))
+    for r in range(len(features)):
+        row, target = features[r], out[r]
+        for j in range(len(columns)):
+            values[j] = (row[columns[j]] * factors[j] - centre[j]) * (1 / unit)
+        shrink = 1.0
+        while True:
+            norm = 0
+            for j in range(len(columns)):
+                target[j] = np.rint(max(-1e6, min(1e6, values[j] * shrink)))
+                norm += np.int64(np.int32(target[j])) ** 2
+            if norm < 1 << 24:
+                break
+            shrink *= longest / np.sqrt(norm)
+        norms[r] = norm
+    return norms
+
+
+@kernel
+def _to_squares(products: np.ndarray, anchor_norms: np.ndarray, row_norms: np.ndarray) -> None:
+    for a in range(len(products)):
+        line = products[a]
+        for r in range(len(line)):
+            line[r] = anchor_norms[a] + row_norms[r] - 2.0 * line[r]
+
+
+@kernel
+def _normalise(distances: np.ndarray, shift: float, factor: float, out: np.ndarray) -> None:
+    for a in range(len(distances)):
+        line, target = distances[a], out[a]
+        for r in range(len(line)):
+            value = (line[r] - shift) * factor
+            target[r] = max(value, -_LARGEST) if value < _LARGEST else _LARGEST
+
+
+@kernel
+def transpose_top_bits(bits: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    """Rounds float32 bit patterns, anchors by rows, to 16 bits, and writes rows `start` to `stop` by anchors."""
+    for first_anchor in range(0, len(bits), 32):
+        block = bits[first_anchor : first_anchor + 32]
+        for r in range(start, stop):
+            target = out[r, first_anchor:]
+            for a in range(len(block)):
+                target[a] = (block[a, r] + np.uint32(0x8000)) >> np.uint32(16)
