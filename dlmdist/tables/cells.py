@@ -136,14 +136,13 @@ def distinct(column: Any) -> tuple[list[str], np.ndarray]:
     """The column's texts, and each row's position among them, or -1 where it is null."""
     array = whole(column)
     if not pa.types.is_dictionary(array.type):
-        array = plain(array)
         if pa.types.is_null(array.type):
             return [], np.full(len(array), -1)
         if pa.types.is_floating(array.type):  # whole numbers become floats in pandas when one is missing
             found, codes = np.unique(numbers(array), return_inverse=True)
             texts = [str(int(value)) if float(value).is_integer() else str(value) for value in found]
             return texts, np.where(missing(array), -1, codes)
-        array = array.cast(pa.large_string()).dictionary_encode()
+        array = (array if array.type == pa.string() else array.cast(pa.large_string())).dictionary_encode()
         texts, positions = array.dictionary.to_pylist(), None
     else:
         texts, positions = distinct(array.dictionary)

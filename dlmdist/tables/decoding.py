@@ -14,7 +14,7 @@ from dlmdist.tables.cells import CellError
 from dlmdist.tables.labels import Labels, Reading, from_column
 from dlmdist.tables.source import Request
 
-_STRIP_COLUMNS = 64
+_STRIP_COLUMNS = 256
 _TILE_BYTES = 128 << 10
 
 
@@ -35,6 +35,7 @@ class Layout:
     """Marks the values that are errors."""
     names: tuple[str, ...] | None
     prefix: str
+    is_matrix: bool
 
     def request(self) -> Request:
         features, textual = self.features.tolist(), self.categorical.union(self.blank)
@@ -55,8 +56,10 @@ class Decoder:
     """Where the piece starts, or else what to call it."""
 
     def __call__(self, labels: Labels | None, *arguments: Any) -> Block:
-        loaded = self.load(self.layout.request(), *arguments)
-        block = self._from_tables(loaded) if isinstance(loaded, Iterator) else self._from_matrix(loaded)
+        if self.layout.is_matrix:
+            block = self._from_matrix(self.load(None, *arguments))
+        else:
+            block = self._from_tables(self.load(self.layout.request(), *arguments))
         if labels is not None:
             block.labels, block.label_names = labels
         return block

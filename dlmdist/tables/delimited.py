@@ -23,6 +23,7 @@ _CHUNK_BYTES = 4 << 20
 _CHUNK_LINES = 1000
 """Each chunk costs some time for each column, so a wide file needs longer ones."""
 _PROBED_LINES = 8
+_CELL_LINES = 10_000
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _BLANK_RUN = re.compile(rb'("[^"]*")|[ \t]+')
 _OUTER_BLANKS = re.compile(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)")
@@ -34,11 +35,11 @@ def _lines(stream: IO[bytes], size: int, stop: int | None = None) -> bytes:
         return stream.read(max(0, stop - stream.tell()))
     data = stream.read(size)
     more = [data] if data.endswith(b"\n") else [data, stream.readline()]
-    quotes = sum(part.count(b'"') for part in more if b'"' in part)
+    quotes = sum(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"')) for part in more if b'"' in part)
     while quotes % 2 and (stop is None or stream.tell() < stop) and (line := stream.readline()):
         more.append(line)
         quotes += line.count(b'"')
-        if len(more) > 10_000:  # a lone quote, as in 5" pipe
+        if len(more) > _CELL_LINES:  # a lone quote, as in 5" pipe
             break
     return b"".join(more)
 
@@ -59,7 +60,9 @@ def _parse(data: bytes, dialect: Dialect, numeric: Collection[int], on_bad_row: 
     return pyarrow.csv.read_csv(
         pa.BufferReader(data or b"\n"),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=names),
-        pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True, invalid_row_handler=on_bad_row),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect.separator, newlines_in_values=b'"' in data, invalid_row_handler=on_bad_row
+        ),
         pyarrow.csv.ConvertOptions(
             column_types=types, null_values=sorted(cells.MISSING), decimal_point=dialect.decimal
         ),

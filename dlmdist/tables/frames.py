@@ -60,8 +60,8 @@ def _to_arrow(series: Any) -> Any:
         series = series.sparse.to_dense()
     try:
         array = pa.array(series, from_pandas=True)
-        type = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-        if not pa.types.is_nested(type) and not isinstance(type, pa.BaseExtensionType):
+        inner = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not pa.types.is_nested(inner) and not isinstance(inner, pa.BaseExtensionType):
             return array
     except (pa.ArrowException, OverflowError):
         pass

@@ -143,7 +143,7 @@ class _Survey:
 
     def _look_further(self) -> None:
         """Reads on in the text columns of which the sample shows too little, until it finds more."""
-        open_columns = self.those("empty", "codes")
+        open_columns = [column for column in self.those("empty", "codes") if not self._is_nameless(column)]
         for source, order in zip(self._sources, self._orders, strict=True):
             for piece in source.pieces if source.origin or source.in_memory else ():
                 if not (wanted := list(open_columns)):
@@ -155,13 +155,16 @@ class _Survey:
                             self._judge(column)
                             open_columns.remove(column)
 
+    def _is_nameless(self, column: int) -> bool:
+        return self._first.names is not None and self._first.names[column].startswith("Unnamed: ")
+
     def _settle_empty_columns(self) -> None:
         """Only the nameless column that a separator at the end of each line leaves is dropped."""
-        names = self._first.names
         for column in self.those("empty"):
+            is_last = self._first.names is None and column == self._first.width - 1
             if self._kinds[column] != Kind.CELLS:
                 self._verdicts[column] = "category"
-            elif not (names[column].startswith("Unnamed: ") if names else column == self._first.width - 1):
+            elif not (is_last or self._is_nameless(column)):
                 self._verdicts[column] = "number"
 
     def _spare_examples(self, *, has_more: bool) -> None:

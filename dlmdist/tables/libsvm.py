@@ -12,7 +12,7 @@ from dlmdist.model.schema import Schema
 from dlmdist.tables.files import File
 from dlmdist.tables.source import PART_BYTES, Kind, Piece, Request, Source
 
-MAX_COLUMNS = 50_000_000
+MAX_COLUMNS = 10_000_000
 _NUMBER = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 _ROW = re.compile(rb"(?m)^[ \t]*%b(?:[ \t]+qid:\d+)?[ \t]+\d+:%b(?:\s|$)" % (_NUMBER, _NUMBER))
 _LABEL_ONLY = re.compile(rb"\s*(%b)?\s*(#.*)?" % _NUMBER)
@@ -40,7 +40,7 @@ def _parse(data: bytes, origin: str) -> tuple[Any, np.ndarray]:
     return matrix, labels
 
 
-def _read(request: Request, rows: _Range, first: int, width: int) -> Any:
+def _read(request: Request | None, rows: _Range, first: int, width: int) -> Any:
     """The features, and then the label as one more column."""
     from scipy.sparse import csr_array, hstack
 
@@ -79,6 +79,7 @@ def from_libsvm(files: Sequence[File], schema: Schema | None) -> list[Source]:
             sum(3 * stored // 2 for *_, stored in survey),
             file.name,
             in_memory=file.data is not None,
+            is_matrix=True,
             first_index=first,
         )
         for file, survey in zip(files, surveys, strict=True)

@@ -85,7 +85,9 @@ def _by_position(source: Source, schema: Schema, label: Column | None, any_width
         if source.width != schema.table_width or own_label not in schema.skipped:
             raise _wrong_width(source, schema, source.width - 1)
     skipped = set(schema.skipped)
-    for absent in (set(), skipped - {own_label}) if label is not None else (set(), {own_label} & skipped, skipped):
+    labels = {column for column in skipped if column == own_label}
+    absences: list[set[int]] = [set(), labels, skipped] if label is None else [set(), skipped - labels]
+    for absent in absences:
         if source.width == schema.table_width - len(absent):
             kept = {column: column - sum(other < column for other in absent) for column in skipped - absent}
             at = None if label is None or own_label is None else kept[own_label]

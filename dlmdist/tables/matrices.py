@@ -44,7 +44,7 @@ def _sample(head: Callable[[], Any], columns: list[int]) -> list[pa.Array]:
 
 def _as_matrix(request: Request | None, rows: Any) -> Any:
     if np.ma.isMaskedArray(rows):
-        return rows.astype(np.float64).filled(np.nan)
+        return np.ma.filled(rows.astype(np.float64), np.nan)
     return rows.tocsr() if hasattr(rows, "tocsr") else np.asarray(rows)
 
 
@@ -59,10 +59,10 @@ def from_array(matrix: Any, names: tuple[str, ...] | None = None) -> Source:
     if not dense:
         kinds[:] = numpy_kind(np.dtype(np.float64))
     size = matrix.size if dense else 3 * matrix.nnz // 2
-    return Source(names, kinds, pieces, sample, size, in_memory=True, bare=names is None)
+    return Source(names, kinds, pieces, sample, size, in_memory=True, is_matrix=True, bare=names is None)
 
 
-def _read_rows(request: Request, opener: Callable[[], Any], start: int, stop: int) -> np.ndarray:
+def _read_rows(request: Request | None, opener: Callable[[], Any], start: int, stop: int) -> np.ndarray:
     return np.asarray(opener()[start:stop])
 
 
@@ -70,7 +70,7 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def from_stored(opener: Callable[[], Any], origin: str | None = None, *, in_memory: bool = False) -> Source:
+def from_stored(opener: Callable[[], Any], origin: str | None = None) -> Source:
     """An array of which each worker reads its own rows."""
     matrix = opener()
     kinds, rows = _kinds(matrix), matrix.shape[0]
@@ -79,7 +79,7 @@ def from_stored(opener: Callable[[], Any], origin: str | None = None, *, in_memo
     ranges = row_ranges(rows, rows * _row_bytes(matrix), multiple=multiple)
     pieces = [Piece(_read_rows, (opener, start, stop), stop - start) for start, stop in ranges]
     sample = partial(_sample, lambda: matrix[: _sample_rows(matrix)])
-    return Source(None, kinds, pieces, sample, rows * len(kinds), origin, in_memory, bare=True)
+    return Source(None, kinds, pieces, sample, rows * len(kinds), origin, is_matrix=True, bare=True)
 
 
 def from_zarr(array: Any, origin: str | None = None) -> Source:
@@ -112,4 +112,4 @@ def from_dask_array(array: Any) -> Source:
             return array[:wanted].compute()
         return array.blocks[:4].map_blocks(lambda block: block[:wanted], meta=array._meta).compute()
 
-    return Source(None, kinds, pieces, partial(_sample, head), array.size if known else None, bare=True)
+    return Source(None, kinds, pieces, partial(_sample, head), array.size if known else None, is_matrix=True, bare=True)

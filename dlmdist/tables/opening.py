@@ -101,8 +101,19 @@ def _table(
         sources = [replace(source, pieces=_counted(source.pieces)) for source in sources]
     readers: list[tuple[Decoder, Piece]] = []
     for source, found in zip(sources, matches, strict=True):
-        types = (dtype, frozenset(schema.categorical), frozenset(schema.boolean), schema.blank)
-        layout = Layout(*found, *types, reading, source.decimal, refused, source.names, source.prefix)
+        layout = Layout(
+            *found,
+            dtype=dtype,
+            categorical=frozenset(schema.categorical),
+            boolean=frozenset(schema.boolean),
+            blank=schema.blank,
+            reading=reading,
+            decimal=source.decimal,
+            refused=refused,
+            names=source.names,
+            prefix=source.prefix,
+            is_matrix=source.is_matrix,
+        )
         readers += _decoders(source, layout)
     given = (
         [None] * len(readers) if values is None else labelling.cut(values, [piece.rows or 0 for _, piece in readers])

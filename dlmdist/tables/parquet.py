@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from dlmdist.tables.files import File
 from dlmdist.tables.frames import from_arrow, index_columns
-from dlmdist.tables.source import PART_BYTES, SAMPLE_ROWS, Kind, Piece, Request, Source, arrow_kind
+from dlmdist.tables.source import PART_BYTES, SAMPLE_ROWS, Kind, Piece, Request, Source, arrow_kind, part_bytes
 
 _BATCH_BYTES = 4 << 20
 _FEWEST_ROWS = 16_384
@@ -27,9 +27,9 @@ def _row_bytes(kinds: np.ndarray) -> int:
 def _runs(sizes: Sequence[int], row_bytes: int) -> Iterator[list[int]]:
     """Consecutive groups that together make a part."""
     run: list[int] = []
-    rows = 0
+    rows, most = 0, part_bytes(sum(sizes) * row_bytes)
     for group, size in enumerate(sizes):
-        if run and (rows + size) * row_bytes > PART_BYTES:
+        if run and (rows + size) * row_bytes > most:
             yield run
             run, rows = [], 0
         run.append(group)

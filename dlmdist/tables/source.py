@@ -44,7 +44,7 @@ class Request:
 @dataclass(frozen=True)
 class Piece:
     load: Callable[..., Any]
-    """`load(request, *arguments)` gives a matrix of all columns, or yields Arrow tables of the requested ones."""
+    """`load(request, *arguments)` yields Arrow tables of the requested columns, or returns a whole matrix."""
     arguments: tuple[Any, ...]
     rows: int | None = None
     rows_before: Callable[[], int] | None = None
@@ -63,6 +63,7 @@ class Source:
     origin: str | None = None
     """The file's name."""
     in_memory: bool = False
+    is_matrix: bool = False
     bare: bool = False
     """Whether it is an array, whose columns somebody has already chosen."""
     decimal: str = "."
@@ -84,9 +85,13 @@ class Source:
         return f"{self.origin}: " if self.origin else ""
 
 
+def part_bytes(nbytes: int) -> int:
+    """The most that a part may hold, so that a few threads can share all but a small table."""
+    return min(PART_BYTES, nbytes // _SHARES + 1 if nbytes > _SHARED_BYTES else _SHARED_BYTES)
+
+
 def row_ranges(rows: int, nbytes: int, *, multiple: int = 1) -> list[tuple[int, int]]:
-    """Even ranges of at most about `PART_BYTES`, and enough of them for a few threads unless the rows are small."""
-    count = max(-(-nbytes // PART_BYTES), _SHARES if nbytes > _SHARED_BYTES else 1)
+    count = max(1, -(-nbytes // part_bytes(nbytes)))
     step = max(1, -(-rows // count))
     step = max(1, step // multiple) * multiple
     return list(pairwise([*range(0, max(rows, 1), step), rows]))
