@@ -12,9 +12,7 @@ _FEWEST_ROWS = 8192
 
 def each_block(table: Table, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
     """`function(block, *arguments)` for each block, in order, computed where the rows are."""
-    runner = Runner()
-    if table.in_memory:
-        runner.client = None  # predicting a row costs less than sending it to a worker
+    runner = Runner(local=table.in_memory)  # predicting a row costs less than sending it to a worker
     dataset = Dataset(table, runner, passes=False)
     shares = runner.threads // len(table.parts)
     if not table.in_memory or shares < 2:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -142,7 +143,7 @@ def hold_board(
     board = _empty_board(sample, lines, book, book.pool)  # threads share memory, so they fill one board
     runner.map(_tile, [(source, span, store, board.table[span]) for span in spans])
     cuts = np.linspace(0, book.sample, 4 * runner.threads + 1).astype(int).tolist()
-    runner.map(_sketch_rows, [(board, start, stop) for start, stop in zip(cuts, cuts[1:], strict=False)])
+    runner.map(_sketch_rows, [(board, start, stop) for start, stop in pairwise(cuts)])
     return board
 
 

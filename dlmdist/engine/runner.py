@@ -27,8 +27,8 @@ def silent(stage: str, done: int, total: int | None) -> None:
 
 
 class Runner:
-    def __init__(self, threads: int | None = None) -> None:
-        self.client = _active_client()
+    def __init__(self, threads: int | None = None, *, local: bool = False) -> None:
+        self.client = None if local else _active_client()
         self._local_threads = threads or dask.config.get("num_workers", None) or CPU_COUNT
 
     @property

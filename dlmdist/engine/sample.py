@@ -18,7 +18,7 @@ _DENSE_CELLS = 1 << 25
 
 
 def draw(rows: int, count: int, seed: int) -> np.ndarray:
-    """The first `count` positions of a random order. Only raw PCG64 output is used: NumPy promises never to change it."""
+    """The first `count` positions of a random order. It uses raw PCG64 output, which NumPy never changes."""
     stream = np.random.PCG64(seed)
     if rows <= _SORTED_DRAW_ROWS or 4 * count > rows:
         return np.argsort(stream.random_raw(rows), kind="stable")[:count]

@@ -13,7 +13,7 @@ from dlmdist.engine.runner import Runner
 from dlmdist.estimators.base import CertifiedEstimator
 from dlmdist.model import views
 from dlmdist.model.decide import Decider
-from dlmdist.model.decision_list import Certificate, Rule, Trial
+from dlmdist.model.decision_list import Certificate, DecisionList, Rule, Trial
 from dlmdist.model.schema import Label
 from dlmdist.model.settings import Settings
 from dlmdist.report.evaluation import confusion

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlmdist.bounds.code import Codebook, Draft, encode, parse
-from dlmdist.bounds.tails import kl_bound
+from dlmdist.bounds.tails import binomial_bound, kl_bound
+from dlmdist.search.moves import Goal
 
-_LOWEST_PRICE = 0.7
-_TOKEN_PRICE = 0.01
+_LUCK_PER_NAT = 0.7
+"""About how many errors a search saves by luck, for each nat that it spends."""
+_PRICE_BY_SELECTION = {"none": 0.01, "cv": 0.2}
+"""Errors for each nat, where the bound does not select. Cross-validation needs lists that are too long as well."""
 
 
 @dataclass(frozen=True)
 class Judge:
     book: Codebook
-    labels: np.ndarray
+    labels: list[int]
     """Of the pool."""
     rows: int
     """In the whole table."""
@@ -23,33 +26,40 @@ class Judge:
     seen: int
     """Their number."""
     delta: float
-    by_errors: bool = False
-    """Whether only errors matter, and length merely breaks ties."""
+    fixed_price: float | None
+
+    @classmethod
+    def of(cls, goal: Goal, labels: np.ndarray, rows: int, delta: float, select: str) -> "Judge":
+        worth = float(goal.worth(labels).sum(dtype=np.float64)) or 1.0
+        pool = labels[: goal.book.pool].tolist()
+        return cls(goal.book, pool, rows, worth, len(labels), delta, _PRICE_BY_SELECTION.get(select))
 
     def nats(self, draft: Draft) -> float:
-        return parse(self.book, encode(self.book, draft, self.labels.tolist() if 0 else self.labels)).nats
+        return parse(self.book, encode(self.book, draft, self.labels)).nats
 
-    def _bound(self, draft: Draft, errors: float) -> tuple[float, float, int]:
+    @property
+    def _luck(self) -> float:
+        """The error rate that a nat gains on the sample and not on the table."""
+        return _LUCK_PER_NAT * (1 / self.seen - 1 / self.rows)
+
+    def _terms(self, draft: Draft, rate: float) -> tuple[float, int, float]:
         nats = self.nats(draft)
         counted = max(1, self.rows - self.book.set_aside(draft) - len(self.book.named_rows(draft)))
-        rate = errors / self.worth
-        if self.seen < self.rows:  # what a list gains by luck on the sample, it loses on the other rows
-            rate += _LOWEST_PRICE * nats * (1 / self.seen - 1 / self.rows)
-        return kl_bound(rate, (nats - np.log(self.delta)) / counted), rate, counted
+        return min(1.0, rate + nats * self._luck), counted, nats
 
-    def score(self, draft: Draft, errors: float) -> float:
-        if self.by_errors:
-            return errors / self.worth + _TOKEN_PRICE * self.nats(draft) / self.seen
-        return self._bound(draft, errors)[0]
-
-    def price(self, draft: Draft, errors: float) -> float:
-        """The worth of errors on the sample that raises the score as much as one more nat."""
-        if self.by_errors:
-            return _TOKEN_PRICE * self.worth / self.seen
-        bound, rate, counted = self._bound(draft, errors)
+    def assess(self, draft: Draft, errors: float) -> tuple[float, float]:
+        """A list's score, and the worth of errors on the sample that raises it as much as one more nat."""
+        rate, counted, nats = self._terms(draft, errors / self.worth)
+        if self.fixed_price is not None:
+            price = self.fixed_price * self.worth / self.seen
+            return (errors + price * nats) / self.worth, price
+        score = kl_bound(rate, (nats - np.log(self.delta)) / counted)
         rate = min(max(rate, 1 / counted), 0.999)
-        bound = min(max(bound, rate * 1.0001), 0.9999)
+        bound = min(max(score, rate * 1.0001), 0.9999)
         odds_ratio = bound * (1 - rate) / (rate * (1 - bound))
-        return float(
-            self.worth * (1 / (counted * np.log(odds_ratio)) + _LOWEST_PRICE * max(0, 1 / self.seen - 1 / self.rows))
-        )
+        return score, float(self.worth * (1 / (counted * np.log(odds_ratio)) + self._luck))
+
+    def estimate(self, draft: Draft, wrong: int) -> tuple[int, float]:
+        """The errors on all rows and the certificate, for a list that errs on `wrong` rows of the sample."""
+        rate, counted, nats = self._terms(draft, wrong / self.seen)
+        return round(rate * self.rows), binomial_bound(counted, round(rate * counted), nats, self.delta)

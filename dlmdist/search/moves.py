@@ -9,7 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlmdist.bounds.code import HALFSPACE, THRESHOLD, Clause, Codebook, Draft, anchor_nats, early_nats, urn_nats
+from dlmdist.bounds.code import (
+    HALFSPACE,
+    THRESHOLD,
+    Clause,
+    Codebook,
+    Draft,
+    Scaling,
+    anchor_nats,
+    early_nats,
+    urn_nats,
+)
 from dlmdist.engine.board import Board
 from dlmdist.scoring import gains
 from dlmdist.scoring.anchors import FRESH, best_cut, find_anchors, uniform
@@ -37,6 +47,10 @@ class Goal:
             worth[self.held_out :: self.folds] = 0
         return worth
 
+    def empty_list(self, labels: np.ndarray, scaling: Scaling) -> Draft:
+        likeliest = int(np.bincount(labels, self.worth(labels)).argmax())
+        return Draft((), likeliest if self.only_output is None else 1 - self.only_output, scaling)
+
 
 class Standing(NamedTuple):
     """A list, and how it treats the sample."""
@@ -45,6 +59,8 @@ class Standing(NamedTuple):
     places: np.ndarray
     missed: np.ndarray
     """The worth of the errors of each rule and then the default, by class."""
+    wrong: int
+    """Their number."""
 
 
 class Request(NamedTuple):
@@ -234,6 +250,8 @@ class _Editor:
             self._refresh()
 
     def standing(self) -> Standing:
-        missed = self._decided()
+        missed, wrong = self._decided(), int((self.outputs[self.places[0]] != self.labels).sum())
         missed[np.arange(len(missed)), self.outputs] = 0
-        return Standing(self.draft._replace(clauses=tuple(self.clauses), default=self.default), self.places, missed)
+        return Standing(
+            self.draft._replace(clauses=tuple(self.clauses), default=self.default), self.places, missed, wrong
+        )

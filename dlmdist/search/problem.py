@@ -9,11 +9,12 @@ import numpy as np
 from dlmdist.bounds.code import Codebook, Draft, Scaling
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Held, Progress, Runner
-from dlmdist.engine.sample import hold_sample
+from dlmdist.engine.sample import Sample, hold_sample
 from dlmdist.engine.workdir import Workdir
 from dlmdist.model.decision_list import Trial
 from dlmdist.scoring.metric import Metric
 from dlmdist.search.options import Options
+from dlmdist.tables.blocks import Block
 
 
 @dataclass
@@ -45,6 +46,18 @@ class Problem:
         rows = hold_sample(self.dataset, self.positions, self.classes, np.arange(1)) if precomputed else self.sample
         labels: np.ndarray = self.runner.call(getattr, rows, "labels")
         return labels
+
+    def read_table(self, places: np.ndarray, anchors: np.ndarray) -> Block:
+        """The rows at these places. Of a precomputed matrix, only the columns of the `anchors`."""
+        columns = self.positions[anchors] if self.options.metric == "precomputed" else None
+        block: Block = self.runner.fetch([self.dataset.hold_rows(self.positions[places], columns)])[0]
+        return block
+
+    def read(self, places: np.ndarray, anchors: np.ndarray) -> Block:
+        """The same, from the sample where that saves a pass over the table."""
+        if self.options.metric == "precomputed":
+            return self.read_table(places, anchors)
+        return self.runner.call(Sample.take, self.sample, places).block
 
     def metric(self, scales: Any) -> Metric:
         schema = self.dataset.schema

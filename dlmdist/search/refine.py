@@ -1,119 +1,114 @@
-"""Refinement: rounds of proposed insertions and replacements, kept when they improve the certificate."""
+"""The default search: a walk of refinement on a board, and the lists from it that go to selection."""
 
-import os
-import random
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 
-from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Draft
+import numpy as np
+from dask.utils import format_bytes
+
+from dlmdist.bounds.code import THRESHOLD, Codebook, Draft
+from dlmdist.engine.board import Board, board_bytes, hold_board, rank_columns
+from dlmdist.engine.resources import Resources
 from dlmdist.engine.runner import Held, Runner
-from dlmdist.scoring.anchors import FRESH, POLISH, SHAKE
+from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
+from dlmdist.model.decision_list import Trial
+from dlmdist.model.schema import Schema
 from dlmdist.search import moves
 from dlmdist.search.judge import Judge
-from dlmdist.search.moves import Goal, Request, Standing
+from dlmdist.search.moves import Goal
+from dlmdist.search.options import FOLDS, Options
+from dlmdist.search.problem import Geometry, Needs, Problem, Shortlist
+from dlmdist.search.walk import Found, T, Walk, walk_on
+
+_ONE_TASK_ROWS = 3000
+_SHORTLIST = 3
 
 
-def T(name, default):
-    return type(default)(os.environ.get(name, default))
+def needs(options: Options, book: Codebook, schema: Schema, have: Resources, workdir: Workdir | None) -> Needs:
+    pool = book.pool if book.kinds != (THRESHOLD,) else 0
+    memory, disk = board_bytes(book), 4 * pool * book.sample
+    room = 0.7 * have.memory
+    if memory > room:
+        fitting = int(pool * room / memory * 0.9)
+        raise ValueError(
+            f"refinement with {pool:,} anchors needs about {format_bytes(memory)} on each worker, and one has "
+            f"{format_bytes(have.memory)}; set candidates={max(1, fitting)} or give the workers more memory"
+        )
+    return Needs(memory, disk, [f"{pool * book.sample:,} distances are computed once and kept in memory"])
 
 
-_KIND_ODDS = {BALL: 1.0, HOLE: 0.5, HALFSPACE: 3.0, THRESHOLD: 1.0}
+def search(problem: Problem, geometry: Geometry) -> Shortlist:
+    runner, book, options = problem.runner, problem.book, problem.options
+    problem.progress("computing distances", 0, None)
+    lines = runner.hold(rank_columns, problem.sample, book)
+    board = hold_board(runner, problem.sample, lines, book, geometry.metric, problem.workdir)
+    goals = [Goal(book, options.class_weights, options.max_rules, output) for output in options.only_outputs]
+    walks = [_walk(problem, geometry, board, goal) for goal in goals]
+    found = sorted((each for walk in walks for each in walk.best_by_size.values()), key=Found.rank)
+    if options.select == "cv":
+        found = _cross_validated(problem, geometry, board, goals, walks)
+    judge = _judge(problem, goals[0])
+    history = [Trial(len(each.draft.clauses), *judge.estimate(each.draft, each.wrong)) for each in found]
+    on_a_sample = book.sample < problem.dataset.rows
+    return Shortlist([each.draft for each in found[: _SHORTLIST if on_a_sample else 1]], history)
 
 
-@dataclass
-class Found:
-    draft: Draft
-    errors: float
-    score: float
+def _judge(problem: Problem, goal: Goal) -> Judge:
+    options = problem.options
+    return Judge.of(goal, problem.labels, problem.dataset.rows, options.delta, options.select)
 
 
-@dataclass
-class Walk:
-    """All that a search needs to go on, so that a checkpoint resumes it exactly."""
+def _walk(problem: Problem, geometry: Geometry, board: Held, goal: Goal) -> Walk:
+    runner, options, judge = problem.runner, problem.options, _judge(problem, goal)
+    rounds = _rounds(problem.book)
+    key = ""
+    if problem.workdir is not None:
+        book = replace(problem.book, categorical=sorted(problem.book.categorical))  # type: ignore[arg-type]
+        digest = runner.call(getattr, problem.sample, "digest")
+        key = fingerprint("walk", digest, judge.rows, options, book, geometry.scaling, goal.only_output, goal.held_out)
+    checkpoint = Checkpoint(problem.workdir, key)
+    walk = checkpoint.load(Walk) or Walk(goal.empty_list(problem.labels, geometry.scaling))
 
-    current: Draft
-    round: int = 0
-    spent: int = 0
-    best_by_size: dict[int, Found] = field(default_factory=dict)
+    def report(walk: Walk) -> None:
+        problem.progress("refining", walk.round, rounds)
+        checkpoint.save(walk, final=False)
 
-    @property
-    def best(self) -> Found:
-        return min(self.best_by_size.values(), key=lambda found: (found.score, len(found.draft.clauses)))
-
-
-def refine(
-    runner: Runner,
-    board: Held,
-    goal: Goal,
-    judge: Judge,
-    walk: Walk,
-    budget: int,
-    seed: int,
-    report: Callable[[Walk], None],
-) -> Walk:
-    """Goes on until `budget` proposals are spent."""
-    standing = runner.call(moves.stand, board, goal, walk.current)
-    _record(walk, standing, judge)
-    cycle = T("CYCLE", 8)
-    while walk.spent < budget and goal.max_rules:
-        dice = random.Random(f"{seed} {walk.round}")
-        best = walk.best
-        phase = walk.round % cycle
-        if phase == 0 and walk.round:
-            here = judge.score(standing.draft, float(standing.missed.sum()))
-            base = standing.draft if here < best.score * (1 + T("SLACK", 0.01)) else best.draft
-            standing = runner.call(moves.stand, board, goal, _kicked(base, dice))
-        price = judge.price(standing.draft, float(standing.missed.sum()))
-        price *= T("LOW", 0.5) if phase < cycle * T("LOWSHARE", 0.6) else 1.0
-        requests = _requests(standing, goal, dice)
-        tasks = min(runner.threads, len(requests))
-        jobs = [(board, goal, price, standing, requests[task::tasks]) for task in range(tasks)]
-        answers = runner.map(moves.propose, jobs)
-        offers = [answers[place % tasks][place // tasks] for place in range(len(requests))]
-        standing = runner.call(moves.apply, board, goal, price, standing.draft, [offer for offer in offers if offer])
-        walk.current, walk.round, walk.spent = standing.draft, walk.round + 1, walk.spent + len(requests)
-        _record(walk, standing, judge)
-        report(walk)
+    if problem.book.sample <= _ONE_TASK_ROWS:  # a round costs less than sending it
+        walk = runner.call(walk_alone, board, goal, judge, walk, rounds, options.seed)
+    else:
+        walk = walk_on(runner, board, goal, judge, walk, rounds, options.seed, report)
+    checkpoint.save(walk, final=True)
     return walk
 
 
-def _kicked(draft: Draft, dice: random.Random) -> Draft:
-    clauses = list(draft.clauses)
-    for _ in range(min(len(clauses), dice.randint(0, T("KICK", 2)))):
-        del clauses[dice.randrange(len(clauses))]
-    return draft._replace(clauses=tuple(clauses))
+def walk_alone(board: Board, goal: Goal, judge: Judge, walk: Walk, rounds: int, seed: int) -> Walk:
+    return walk_on(Runner(threads=1, local=True), board, goal, judge, replace(walk), rounds, seed, lambda walk: None)
 
 
-def _record(walk: Walk, standing: Standing, judge: Judge) -> None:
-    errors, size = float(standing.missed.sum()), len(standing.draft.clauses)
-    score = judge.score(standing.draft, errors)
-    if size not in walk.best_by_size or score < walk.best_by_size[size].score:
-        walk.best_by_size[size] = Found(standing.draft, errors, score)
+def _rounds(book: Codebook) -> int:
+    return T("ROUNDS", 32 if book.sample <= _ONE_TASK_ROWS else 64)
 
 
-def _requests(standing: Standing, goal: Goal, dice: random.Random) -> list[Request]:
-    clauses, kinds = standing.draft.clauses, goal.book.kinds
-    odds = [_KIND_ODDS[kind] + T("FOLLOW", 1.0) * sum(clause.kind == kind for clause in clauses) for kind in kinds]
-    requests = []
+def _cross_validated(
+    problem: Problem, geometry: Geometry, board: Held, goals: list[Goal], walks: list[Walk]
+) -> list[Found]:
+    """The lists found on all rows, in order of the held-out errors of the best lists no longer than each."""
+    ranked = []
+    for goal, walk in zip(goals, walks, strict=True):
+        sizes = sorted(walk.best_by_size)
+        held_out = np.zeros(len(sizes))
+        for fold in range(FOLDS):
+            trial = _walk(problem, geometry, board, replace(goal, folds=FOLDS, held_out=fold))
+            fitted = [_best_up_to(trial, size) for size in sizes]
+            held_out += problem.runner.call(_errors, board, goal, [each.draft for each in fitted])
+            held_out -= [each.errors for each in fitted]
+        ranked += [(errors, size, _best_up_to(walk, size)) for errors, size in zip(held_out, sizes, strict=True)]
+    ordered = sorted(ranked, key=lambda entry: entry[:2])
+    return list({found.draft: found for _, _, found in ordered}.values())
 
-    def ask(at: int, replace: bool, kind: int, output: int, start: int) -> None:
-        requests.append(Request(at, replace, kind, output, start, dice.getrandbits(63)))
 
-    missed = standing.missed if goal.only_output is None else standing.missed[:, [goal.only_output]]
-    if missed.any():
-        count = T("INSERTS", 6) + len(clauses) // 4 + goal.book.classes // 2
-        for spot in dice.choices(range(missed.size), missed.ravel().tolist(), k=count):
-            place, output = divmod(spot, missed.shape[1])
-            at = dice.choice((place, dice.randint(0, place)))
-            ask(
-                at, False, dice.choices(kinds, odds)[0], output if goal.only_output is None else goal.only_output, FRESH
-            )
-    for at in range(len(clauses)):
-        for _ in range(max(1, T("REPL", 6) // len(clauses))):
-            clause = clauses[at]
-            start = dice.choices((POLISH, SHAKE, FRESH), (T("PO", 1.0), T("SH", 2.0), T("FR", 1.0)))[0]
-            if start == FRESH or clause.kind == THRESHOLD:
-                ask(at, True, dice.choices(kinds, odds)[0], clause.output, FRESH)
-            else:
-                ask(at, True, clause.kind, clause.output, start)
-    return requests
+def _best_up_to(walk: Walk, size: int) -> Found:
+    return min((found for length, found in walk.best_by_size.items() if length <= size), key=Found.rank)
+
+
+def _errors(board: Board, goal: Goal, drafts: list[Draft]) -> np.ndarray:
+    return np.array([moves.stand(board, goal, draft).missed.sum() for draft in drafts])
