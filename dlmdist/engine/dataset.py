@@ -3,18 +3,24 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import xxhash
+from dask.base import is_dask_collection
 
 from dlmdist.engine.resources import resources
 from dlmdist.engine.runner import Held, Job, Result, Runner
 from dlmdist.scoring.metric import dense_columns
 from dlmdist.tables.blocks import Block, Table, join
+from dlmdist.tables.source import PART_BYTES
 
 MAX_CLASSES = 1000
 _KEPT_SHARE = 0.2
 _MAX_KEPT_BYTES_PER_WORKER = 300_000_000
+_LONG_PART_BYTES = 4 * PART_BYTES
+_FINGERPRINT_ROWS = 256
 
 
 class Dataset:
@@ -22,23 +28,38 @@ class Dataset:
         """With `passes`, blocks stay in the workers' memory if they are small; otherwise each pass reads them."""
         self.table, self.schema, self.runner = table, table.schema, runner
         self._readers: list[Job] = [(part.read, *part.sources) for part in table.parts]
-        if passes and (table.in_memory or self._is_small()):
-            self._readers = [(_same, block) for block in runner.hold_each(_read, self._readers)]
+        self._label_readers: list[Job] = [(part.read_labels, *part.sources) for part in table.parts]
+        self._is_lazy = any(is_dask_collection(source) for part in table.parts for source in part.sources)
+        self._may_vary = passes and self._is_lazy
+        self._is_held = passes and (table.in_memory or self._is_small())
+        if self._is_held:
+            self._readers = self._label_readers = [(_alone, held) for held in runner.hold_each(_whole, self._readers)]
 
     def _is_small(self) -> bool:
         have = resources(self.runner)
         room = have.workers * min(_KEPT_SHARE * have.memory, _MAX_KEPT_BYTES_PER_WORKER)
-        return self.table.nbytes is not None and self.table.nbytes <= room
+        nbytes, count = self.table.nbytes, len(self._readers)
+        if nbytes is None:  # judged by the first, the middle and the last part
+            jobs = [_job(_nbytes, (), self._readers[at]) for at in {0, count // 2, count - 1}]
+            nbytes = count * max(map(sum, self.runner.map(_on_blocks, jobs)))
+        return nbytes <= room
 
     def stream(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
         """`function(block, *arguments)` for each block, in order."""
-        return self.runner.stream(_on_block, [_job(function, arguments, reader) for reader in self._readers])
+        jobs = [_job(function, arguments, reader) for reader in self._readers]
+        return chain.from_iterable(self.runner.stream(_on_blocks, jobs))
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
         """`function(block, start, *arguments)` for each block, where `start` is its first row's position."""
         starts = self.starts.tolist()
         jobs = [_job(function, (starts[i], *arguments), reader) for i, reader in enumerate(self._readers)]
-        return self.runner.map(_on_block, jobs)
+        return list(chain.from_iterable(self.runner.map(_on_placed_blocks, jobs)))
+
+    def blocks(self) -> Iterator[Block]:
+        """All rows, brought to this process in order, a few blocks at a time."""
+        if self._is_lazy or self._is_held or (self.table.nbytes or 0) <= _LONG_PART_BYTES * len(self._readers):
+            return self.runner.stream(_whole, self._readers)
+        return (block for read, *sources in self._readers for block in read(*sources))  # a task would return a part
 
     def hold_rows(self, positions: np.ndarray, columns: np.ndarray | None = None) -> Held:
         """The block of the rows at these positions, in this order, with the workers."""
@@ -46,10 +67,8 @@ class Dataset:
         ascending = positions[order]
         cuts = np.searchsorted(ascending, self.starts)
         wanted = np.flatnonzero(np.diff(cuts)).tolist() or [0]
-        jobs = [
-            _job(_pick, (ascending[cuts[i] : cuts[i + 1]] - self.starts[i], columns), self._readers[i]) for i in wanted
-        ]
-        return self.runner.hold(_arrange, order, *self.runner.hold_each(_on_block, jobs))
+        jobs = [(ascending[cuts[i] : cuts[i + 1]] - self.starts[i], columns, *self._readers[i]) for i in wanted]
+        return self.runner.hold(_arrange, order, *self.runner.hold_each(_pick_from_part, jobs))
 
     def take(self, positions: np.ndarray) -> Block:
         block: Block = self.runner.fetch([self.hold_rows(positions)])[0]
@@ -57,9 +76,11 @@ class Dataset:
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """Each block's first position, and then the number of rows."""
-        sizes = [part.rows for part in self.table.parts]
-        return np.cumsum([0, *(self.stream(len) if None in sizes else sizes)])
+        """Each part's first position, and then the number of rows."""
+        sizes: list[Any] = [part.rows for part in self.table.parts]
+        if None in sizes or self._may_vary:
+            sizes = [sum(lengths) for lengths in self._survey(len)]
+        return np.cumsum([0, *sizes])
 
     @property
     def rows(self) -> int:
@@ -68,13 +89,30 @@ class Dataset:
     @cached_property
     def class_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """The sorted classes, and the rows of each. Refuses a continuous target."""
-        surveys = self.runner.map(_on_block, [_job(_count_labels, (), reader) for reader in self._readers])
-        self.__dict__["starts"] = np.cumsum([0, *(counts.sum() for _, counts in surveys)])  # saves a pass
+        parts = self._survey(_count_labels)
+        self.starts = np.cumsum([0, *(sum(counts.sum() for _, counts in part) for part in parts)])  # saves a pass
         if self.rows == 0:
             raise ValueError("the table has no rows")
-        classes, inverse = np.unique(np.concatenate([found for found, _ in surveys if len(found)]), return_inverse=True)
+        found, counts = zip(*(survey for part in parts for survey in part if len(survey[0])), strict=True)
+        classes, inverse = np.unique(np.concatenate(found), return_inverse=True)
         _check_classes(classes)
-        return classes, np.bincount(inverse, np.concatenate([counts for _, counts in surveys])).astype(np.int64)
+        return classes, np.bincount(inverse, np.concatenate(counts)).astype(np.int64)
+
+    def _survey(self, function: Callable[[Block], Result]) -> list[list[Result]]:
+        """`function` of each part's blocks, whose features may be left out.
+
+        A certificate tells counted rows from others by their positions, and a Dask join or shuffle may put them in
+        another order each time. So the first pass over a collection takes fingerprints, which later ones must match.
+        """
+        if not self._may_vary:
+            return self.runner.map(_on_blocks, [_job(function, (), reader) for reader in self._label_readers])
+        parts = self.runner.map(_on_blocks, [_job(_with_fingerprint, (function,), reader) for reader in self._readers])
+        self._readers = self._label_readers = [
+            (_unchanged, np.array([mark for mark, _ in part], np.uint64), *reader)
+            for part, reader in zip(parts, self._readers, strict=True)
+        ]
+        self._may_vary = False
+        return [[result for _, result in part] for part in parts]
 
 
 def _job(function: Callable[..., Any], arguments: Job, reader: Job) -> Job:
@@ -82,22 +120,69 @@ def _job(function: Callable[..., Any], arguments: Job, reader: Job) -> Job:
     return (function, len(arguments), *arguments, *reader)
 
 
-def _on_block(function: Callable[..., Result], count: int, *rest: Any) -> Result:
-    return function(_read(*rest[count:]), *rest[:count])
+def _on_blocks(function: Callable[..., Result], count: int, *rest: Any) -> list[Result]:
+    return [function(block, *rest[:count]) for block in rest[count](*rest[count + 1 :])]
 
 
-def _read(read: Callable[..., Block], *sources: Any) -> Block:
-    return read(*sources)
+def _on_placed_blocks(function: Callable[..., Result], count: int, *rest: Any) -> list[Result]:
+    start, results = rest[0], []
+    for block in rest[count](*rest[count + 1 :]):
+        results.append(function(block, start, *rest[1:count]))
+        start += len(block)
+    return results
 
 
-def _same(block: Block) -> Block:
-    return block
+def _whole(read: Callable[..., Iterator[Block]], *sources: Any) -> Block:
+    return join(list(read(*sources)))
+
+
+def _alone(block: Block) -> Iterator[Block]:
+    yield block
+
+
+def _nbytes(block: Block) -> int:
+    return int(block.features.size * block.features.dtype.itemsize)
+
+
+def _fingerprint(block: Block) -> int:
+    some = block.take(slice(None, None, len(block) // _FINGERPRINT_ROWS + 1))
+    values = some.features if isinstance(some.features, np.ndarray) else some.features.data
+    labels = None if some.labels is None else some.label_values().tolist()
+    return xxhash.xxh3_64_intdigest(values.tobytes() + repr((len(block), labels)).encode())
+
+
+def _with_fingerprint(block: Block, function: Callable[[Block], Result]) -> tuple[int, Result]:
+    return _fingerprint(block), function(block)
+
+
+def _unchanged(fingerprints: np.ndarray, read: Callable[..., Iterator[Block]], *sources: Any) -> Iterator[Block]:
+    for block, fingerprint in zip(read(*sources), fingerprints.tolist(), strict=True):
+        if _fingerprint(block) != fingerprint:
+            raise ValueError(
+                "the Dask collection gives other rows, or another order, each time it is computed, as after a merge "
+                "or a shuffle, so no certificate would hold; call persist() on it, or write it to Parquet"
+            )
+        yield block
+
+
+def _pick_from_part(
+    rows: np.ndarray, columns: np.ndarray | None, read: Callable[..., Iterator[Block]], *sources: Any
+) -> Block:
+    """`rows` are ascending."""
+    start, picked = 0, []
+    for block in read(*sources):
+        first, last = np.searchsorted(rows, [start, start + len(block)])
+        picked.append(_pick(block, rows[first:last] - start, columns))
+        start += len(block)
+        if last == len(rows):
+            break
+    return join(picked)
 
 
 def _pick(block: Block, rows: np.ndarray, columns: np.ndarray | None = None) -> Block:
     if columns is not None:
         block = replace(block, features=np.ascontiguousarray(dense_columns(block.features, columns)))
-    return block if np.array_equal(rows, np.arange(len(block))) else block.take(rows)
+    return block if len(rows) == len(block) and np.array_equal(rows, np.arange(len(block))) else block.take(rows)
 
 
 def _arrange(order: np.ndarray, *pieces: Block) -> Block:

@@ -66,15 +66,17 @@ def in_order(
     with tempfile.TemporaryDirectory(prefix="dlmdist-shuffle-", dir=workdir) as folder:
         paths = [Path(folder, str(bucket)) for bucket in range(buckets)]
         categories: dict[float, str] = {}
-        for done, (keys, block) in enumerate(stored):
-            progress("Shuffling", done, len(dataset.table.parts))
+        rounds = done = 0
+        for keys, block in _gathered(stored, dataset.rows // buckets):
+            progress("Shuffling", done, dataset.rows)
+            rounds, done = rounds + 1, done + len(keys)
             categories.update(block.categories)
             for path, piece in zip(paths, _deal((keys, Block(block.features, block.labels)), buckets), strict=True):
                 with path.open("ab") as file:
                     pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
         for path in paths:
             with path.open("rb") as file:
-                keys, block = _merge([pickle.load(file) for _ in dataset.table.parts])
+                keys, block = _merge([pickle.load(file) for _ in range(rounds)])
             path.unlink()
             yield keys, Block(block.features, block.labels, categories=categories)
 
@@ -96,13 +98,26 @@ def split_head(ordered: Iterator[Keyed], rows: int) -> tuple[Block, Iterator[Key
 
 def _stored(dataset: Dataset, classes: np.ndarray | None, seed: int | None) -> Iterator[Keyed]:
     start = 0
-    for block in dataset.stream(_with_targets, classes):
-        yield keys_of(seed, start, len(block)), block
+    for block in dataset.blocks():
+        targets = targets_of(block, classes)
+        yield keys_of(seed, start, len(block)), Block(block.features, targets, categories=block.categories)
         start += len(block)
 
 
-def _with_targets(block: Block, classes: np.ndarray | None) -> Block:
-    return Block(block.features, targets_of(block, classes), categories=block.categories)
+def _gathered(stored: Iterable[Keyed], rows: int) -> Iterator[Keyed]:
+    """Joins short blocks up to about this many rows, since dealing a block opens every bucket's file."""
+    pending: list[Keyed] = []
+    for keyed in stored:
+        if pending and sum(len(keys) for keys, _ in pending) + len(keyed[0]) > rows:
+            yield _joined(pending)
+            pending = []
+        pending.append(keyed)
+    yield _joined(pending)
+
+
+def _joined(pieces: Iterable[Keyed]) -> Keyed:
+    keys, blocks = zip(*pieces, strict=True)
+    return np.concatenate(keys), join(blocks)
 
 
 def _deal(keyed: Keyed, buckets: int) -> Iterator[Keyed]:
@@ -115,12 +130,11 @@ def _deal(keyed: Keyed, buckets: int) -> Iterator[Keyed]:
 
 
 def _merge(pieces: Iterable[Keyed]) -> Keyed:
-    all_keys, blocks = zip(*pieces, strict=True)
-    keys = np.concatenate(all_keys)
+    keys, block = _joined(pieces)
     order = np.argsort(keys)
     if not np.diff(keys[order]).all():  # equal keys are too rare to pay for the slower, stable sort every time
         order = np.argsort(keys, kind="stable")
-    return keys[order], _take(join(blocks), order)
+    return keys[order], _take(block, order)
 
 
 def _take(block: Block, rows: np.ndarray) -> Block:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dlmdist.tables import cells
-from dlmdist.tables.blocks import Block, join
+from dlmdist.tables.blocks import Block
 from dlmdist.tables.cells import CellError
 from dlmdist.tables.labels import Labels, Reading, from_column
 from dlmdist.tables.source import Request
@@ -47,7 +47,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Decoder:
-    """`Part.read` for one piece."""
+    """`Part.read` and `Part.read_labels` for one piece."""
 
     layout: Layout
     load: Callable[..., Any]
@@ -55,14 +55,22 @@ class Decoder:
     rows_before: Callable[[], int] | int | str
     """Where the piece starts, or else what to call it."""
 
-    def __call__(self, labels: Labels | None, *arguments: Any) -> Block:
-        if self.layout.is_matrix:
-            block = self._from_matrix(self.load(None, *arguments))
-        else:
-            block = self._from_tables(self.load(self.layout.request(), *arguments))
-        if labels is not None:
-            block.labels, block.label_names = labels
-        return block
+    def read(self, given: Labels | None, *arguments: Any) -> Iterator[Block]:
+        """`given` holds the labels that came beside the table."""
+        start = 0
+        for block in self._blocks(arguments):
+            if given is not None:
+                block.labels, block.label_names = given[0][start : start + len(block)], given[1]
+            start += len(block)
+            yield block
+
+    def read_labels(self, given: Labels | None, *arguments: Any) -> Iterator[Block]:
+        layout = self.layout
+        if given is not None:
+            return iter([Block(np.empty((len(given[0]), 0)), *given)])
+        if layout.label is None or layout.is_matrix:
+            return self.read(None, *arguments)
+        return replace(self, layout=replace(layout, features=layout.features[:0], id=None)).read(None, *arguments)
 
     @contextmanager
     def _naming(self, column: Callable[[], int], start: int = 0) -> Iterator[None]:
@@ -76,39 +84,31 @@ class Decoder:
             title = repr(names[column()]) if names else column() + 1
             raise ValueError(f"{self.layout.prefix}row {place}, column {title} {error.problem}") from None
 
-    def _from_tables(self, tables: Iterator[Any]) -> Block:
-        shape = (self.rows or 0, len(self.layout.features))
-        features, blocks, start = np.empty(shape, self.layout.dtype), [], 0
-        for table in tables:
-            stop = start + table.num_rows
-            if self.rows is not None and stop > self.rows:
-                start = stop
-                break
-            out = np.empty((table.num_rows, shape[1]), features.dtype) if self.rows is None else features[start:stop]
-            blocks.append(self._from_columns(table.columns, out, start))
-            start = stop
+    def _blocks(self, arguments: Sequence[Any]) -> Iterator[Block]:
+        if self.layout.is_matrix:
+            yield self._from_matrix(self.load(None, *arguments))
+            return
+        request, start = self.layout.request(), 0
+        for table in self.load(request, *arguments):
+            if table.num_rows:
+                yield self._from_columns(table.columns, start)
+            start += table.num_rows
         if self.rows not in (None, start):
             raise ValueError(f"{self.layout.prefix}the rows changed while they were being read")
-        if not blocks:
-            return self._from_columns([pa.nulls(0, pa.uint8())] * (shape[1] + 2), features, 0)
-        if self.rows is None or len(blocks) == 1:
-            return join(blocks)
-        for block in blocks:  # their features are already in place
-            block.features = block.features[:, :0]
-        joined = join(blocks)
-        joined.features = features
-        return joined
+        if start == 0:
+            yield self._from_columns([pa.nulls(0, pa.uint8())] * len(request.columns), 0)
 
-    def _from_columns(self, columns: Sequence[Any], out: np.ndarray, start: int) -> Block:
-        layout, block = self.layout, Block(out)
-        rows, width = out.shape
+    def _from_columns(self, columns: Sequence[Any], start: int) -> Block:
+        layout, rows, width = self.layout, len(columns[0]), len(self.layout.features)
+        out = np.empty((rows, width), layout.dtype)
+        block = Block(out)
         # Columns are gathered in strips and transposed in tiles, which stay in the cache.
         strip = np.empty((min(width, _STRIP_COLUMNS), rows + 16), out.dtype)[:, :rows]
-        step = _TILE_BYTES // (len(strip) * out.itemsize)
+        step = _TILE_BYTES // (max(1, len(strip)) * out.itemsize)
         feature = 0
         with self._naming(lambda: layout.features[feature], start):
-            for first in range(0, width, len(strip)):
-                last = min(first + len(strip), width)
+            for first in range(0, width, _STRIP_COLUMNS):
+                last = min(first + _STRIP_COLUMNS, width)
                 for feature in range(first, last):
                     if feature in layout.blank:
                         values = np.zeros(rows, out.dtype)
@@ -138,8 +138,7 @@ class Decoder:
             return cells.from_numbers(matrix[:, position] if dense else matrix[:, [position]].toarray().ravel())
 
         if layout.categorical:
-            out = np.empty((matrix.shape[0], len(layout.features)))
-            return self._from_columns([column(position) for position in layout.request().columns], out, 0)
+            return self._from_columns([column(position) for position in layout.request().columns], 0)
         is_all = np.array_equal(layout.features, np.arange(matrix.shape[1]))
         features = matrix if is_all else matrix.take(layout.features, axis=1) if dense else matrix[:, layout.features]
         features = _as_dense(features, layout) if dense else _as_sparse(features, layout)

@@ -35,7 +35,7 @@ def _lines(stream: IO[bytes], size: int, stop: int | None = None) -> bytes:
         return stream.read(max(0, stop - stream.tell()))
     data = stream.read(size)
     more = [data] if data.endswith(b"\n") else [data, stream.readline()]
-    quotes = sum(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"')) for part in more if b'"' in part)
+    quotes = sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"'))) for part in more if b'"' in part)
     while quotes % 2 and (stop is None or stream.tell() < stop) and (line := stream.readline()):
         more.append(line)
         quotes += line.count(b'"')

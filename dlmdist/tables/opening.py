@@ -2,7 +2,7 @@
 
 A reader (see `formats`) opens the input as sources. For training, `inference` judges a sample of each column and
 makes the schema. From there on, training and prediction are alike: `matching` finds the schema's columns in each
-source, and `decoding` turns each piece of a source into a block.
+source, and `decoding` turns each piece of a source into blocks.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -118,7 +118,10 @@ def _table(
     given = (
         [None] * len(readers) if values is None else labelling.cut(values, [piece.rows or 0 for _, piece in readers])
     )
-    parts = (Part(read, (own, *piece.arguments), piece.rows) for (read, piece), own in zip(readers, given, strict=True))
+    parts = (
+        Part(decoder.read, decoder.read_labels, (own, *piece.arguments), piece.rows)
+        for (decoder, piece), own in zip(readers, given, strict=True)
+    )
     sizes = [source.cells for source in sources]
     return Table(
         schema,

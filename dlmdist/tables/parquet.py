@@ -12,10 +12,10 @@ from dlmdist.tables.frames import from_arrow, index_columns
 from dlmdist.tables.source import PART_BYTES, SAMPLE_ROWS, Kind, Piece, Request, Source, arrow_kind, part_bytes
 
 _BATCH_BYTES = 4 << 20
-_FEWEST_ROWS = 16_384
-"""About a page of one column: reading fewer rows saves nothing."""
-_WHOLE_GROUP_BYTES = 3 * PART_BYTES
-"""Reading from the middle of a row group decodes its start again, so only larger ones are cut."""
+_PAGE_ROWS = 16_384
+"""A batch costs some time for each column, so a wide table's batches are this long if they fit in a part."""
+_FEWEST_ROWS = 1024
+_LONG_GROUP_BYTES = 1 << 30
 _BUFFER_BYTES = 64 << 10
 
 
@@ -24,36 +24,28 @@ def _row_bytes(kinds: np.ndarray) -> int:
     return len(kinds) * (1, 4, 8)[min(np.sort(kinds)[-2:][0], Kind.FLOAT64)]
 
 
-def _runs(sizes: Sequence[int], row_bytes: int) -> Iterator[list[int]]:
-    """Consecutive groups that together make a part."""
-    run: list[int] = []
-    rows, most = 0, part_bytes(sum(sizes) * row_bytes)
+def _runs(sizes: Sequence[int], row_bytes: int) -> Iterator[range]:
+    """Consecutive groups that together make a part. None is cut: a reader cannot start in the middle of one."""
+    first, rows, most = 0, 0, part_bytes(sum(sizes) * row_bytes)
     for group, size in enumerate(sizes):
-        if run and (rows + size) * row_bytes > most:
-            yield run
-            run, rows = [], 0
-        run.append(group)
+        if rows and (rows + size) * row_bytes > most:
+            yield range(first, group)
+            first, rows = group, 0
         rows += size
-    yield run
+    yield range(first, len(sizes))
 
 
-def _batches(file: File, columns: Sequence[int], groups: list[int], rows: int) -> Iterator[pa.RecordBatch]:
+def _batches(file: File, columns: Sequence[int], groups: range, rows: int) -> Iterator[pa.RecordBatch]:
     with file.blamed(), file.for_arrow() as stream:
         reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=_BUFFER_BYTES if len(columns) < 2000 else 0)
         names = reader.schema_arrow.names
         wanted = [names[column] for column in columns]
-        for batch in reader.iter_batches(rows, groups, list(dict.fromkeys(wanted)), use_threads=False):
+        for batch in reader.iter_batches(rows, list(groups), list(dict.fromkeys(wanted)), use_threads=False):
             yield batch if batch.schema.names == wanted else batch.select(wanted)
 
 
-def _read(request: Request, file: File, groups: range, start: int, stop: int, step: int) -> Iterator[pa.RecordBatch]:
-    at = 0
-    for batch in _batches(file, request.columns, list(groups), step) if stop else ():
-        if at + len(batch) > start:
-            yield batch if start <= at <= stop - len(batch) else batch[max(0, start - at) : stop - at]
-        at += len(batch)
-        if at >= stop:
-            return
+def _read(request: Request, file: File, groups: range, step: int) -> Iterator[pa.RecordBatch]:
+    return _batches(file, request.columns, groups, step) if groups else iter(())
 
 
 def _has_nulls(groups: list[Any], column: int) -> bool:
@@ -73,19 +65,14 @@ def from_parquet(file: File) -> Source:
         if not is_flat or _has_nulls(groups, column):
             kinds[column] = Kind.FLOAT32
     sizes, row_bytes = [group.num_rows for group in groups], max(1, _row_bytes(kinds))
-    step = max(_FEWEST_ROWS, _BATCH_BYTES // row_bytes)
-    pieces, notes = [], set()
-    for run in _runs(sizes, row_bytes):
-        rows, most = sum(sizes[group] for group in run), max(_FEWEST_ROWS, _WHOLE_GROUP_BYTES // row_bytes)
-        count, span = max(1, -(-rows // most)), range(run[0], run[-1] + 1) if run else range(0)
-        for cut in range(count):
-            start, stop = rows * cut // count, rows * (cut + 1) // count
-            pieces.append(Piece(_read, (file, span, start, stop, step), stop - start))
-        if count > 4:
-            notes.add(f"{file.name} would be read faster with row groups of at most {most:,} rows")
+    step = max(_BATCH_BYTES // row_bytes, min(_PAGE_ROWS, PART_BYTES // row_bytes), _FEWEST_ROWS)
+    pieces = [Piece(_read, (file, run, step), sum(sizes[run.start : run.stop])) for run in _runs(sizes, row_bytes)]
+    notes = []
+    if max(sizes, default=0) * row_bytes > _LONG_GROUP_BYTES:
+        notes.append(f"{file.name} has a row group of {max(sizes):,} rows; smaller ones would be read side by side")
 
     def sample(columns: list[int]) -> list[Any]:
-        for batch in _batches(file, columns, list(range(len(sizes))), SAMPLE_ROWS) if any(sizes) else ():
+        for batch in _batches(file, columns, range(len(sizes)), SAMPLE_ROWS) if any(sizes) else ():
             return list(batch.columns)
         return [pa.nulls(0, types[column]) for column in columns]
 
@@ -109,7 +96,7 @@ def from_arrow_file(file: File) -> Source:
         schema, count, first = reader.schema, reader.num_record_batches, reader.get_batch(0)
     kinds = np.array([arrow_kind(type, nulls=True) for type in schema.types], dtype=np.int8)
     runs = _runs([len(first)] * count, _row_bytes(kinds))
-    pieces = [Piece(_read_batches, (file, range(run[0], run[-1] + 1))) for run in runs]
+    pieces = [Piece(_read_batches, (file, run)) for run in runs]
 
     def sample(columns: list[int]) -> list[Any]:
         return list(next(_read_batches(Request(columns), file, range(1)))[:SAMPLE_ROWS].columns)

@@ -8,7 +8,7 @@ from dlmdist.tables.blocks import join
 
 
 def _call(read, *sources):
-    return read(*sources)
+    return join(list(read(*sources)))
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def small_parts(monkeypatch):
     for module in (source, parquet, delimited, libsvm):
         monkeypatch.setattr(module, "PART_BYTES", 4000)
     monkeypatch.setattr("dlmdist.tables.files._CARRIED_BYTES", 0)
-    monkeypatch.setattr(parquet, "_WHOLE_GROUP_BYTES", 8000)
+    monkeypatch.setattr(parquet, "_PAGE_ROWS", 7)
     monkeypatch.setattr(parquet, "_BATCH_BYTES", 1000)
     monkeypatch.setattr(parquet, "_FEWEST_ROWS", 7)
     monkeypatch.setattr(delimited, "_HEAD_BYTES", 1000)

@@ -92,7 +92,7 @@ def test_tables(container, big, patients, patient_rows, tmp_path, read, decoded,
     assert decoded(table) == patient_rows
     assert read(table).label_values().tolist() == patients["outcome"].tolist()
     assert not table.notes
-    if big and container in ("pandas", "arrow", "parquet", "one row group", "feather", "csv"):
+    if big and container in ("pandas", "arrow", "parquet", "feather", "csv"):
         assert len(table.parts) > 2
 
 
@@ -171,7 +171,7 @@ def test_arrays_are_shared_among_threads_without_a_copy():
     X = np.random.default_rng(0).random((200_000, 8), dtype=np.float32)
     table = open_table(X, np.zeros(len(X)))
     assert len(table.parts) >= 4
-    assert all(np.shares_memory(part.read(*part.sources).features, X) for part in table.parts)
+    assert all(np.shares_memory(next(part.read(*part.sources)).features, X) for part in table.parts)
     assert len(open_table(X[:1000], np.zeros(1000)).parts) == 1
 
 
@@ -259,7 +259,7 @@ def test_reading_files_imports_nothing_heavy(patients, tmp_path):
     script = (
         "import sys; from dlmdist.tables.opening import open_table\n"
         "for path in sys.argv[1:]:\n"
-        "    (part,) = open_table(path, 'outcome', id='visits').parts; part.read(*part.sources)\n"
+        "    (part,) = open_table(path, 'outcome', id='visits').parts; list(part.read(*part.sources))\n"
         "print({'pandas', 'sklearn', 'scipy', 'zarr', 'distributed'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script, *tmp_path.iterdir()], capture_output=True, text=True)

@@ -1,0 +1,104 @@
+"""Passes over a table whose parts come as several blocks."""
+
+import itertools
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+from dlmdist.engine import dataset as datasets
+from dlmdist.engine.dataset import Dataset
+from dlmdist.engine.runner import Runner
+from dlmdist.tables.blocks import Block, join
+from dlmdist.tables.opening import open_table
+
+SAVERS = {
+    "one row group": lambda frame, path: frame.to_parquet(path),
+    "row groups": lambda frame, path: frame.to_parquet(path, row_group_size=170),
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "gzip": lambda frame, path: frame.to_csv(path, index=False, compression="gzip"),
+}
+
+
+@pytest.fixture
+def frame():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(600, 3)).round(3), columns=list("abc"))
+    return frame.assign(label=np.repeat(["x", "z", "y"], [100, 200, 300]))
+
+
+@pytest.fixture
+def too_large_to_keep(monkeypatch):
+    monkeypatch.setattr(datasets, "_MAX_KEPT_BYTES_PER_WORKER", 0)
+    monkeypatch.setattr(datasets, "_LONG_PART_BYTES", 5000)
+
+
+def placed(block, start):
+    return start, block.features
+
+
+@pytest.mark.parametrize("beside", [False, True])
+@pytest.mark.parametrize("saver", SAVERS)
+def test_every_pass_gives_the_same_rows(saver, beside, frame, tmp_path, small_parts, too_large_to_keep):
+    X, y = frame[list("abc")].to_numpy(), frame["label"].to_numpy()
+    SAVERS[saver](frame[list("abc")] if beside else frame, tmp_path / "t")
+    dataset = Dataset(open_table(tmp_path / "t", y if beside else "label"), Runner())
+    assert [each.tolist() for each in dataset.class_counts] == [["x", "y", "z"], [100, 300, 200]]
+    blocks = dataset.map(placed)
+    assert max(len(rows) for _, rows in blocks) < 100
+    assert sum(len(rows) for _, rows in blocks) == 600
+    assert all(np.array_equal(rows, X[start : start + len(rows)]) for start, rows in blocks)
+    assert max(map(len, dataset.blocks())) < 300
+    positions = np.random.default_rng(1).permutation(600)[:50]
+    for block, rows in ((dataset.take(positions), positions), (join(list(dataset.blocks())), slice(None))):
+        assert np.array_equal(block.features, X[rows])
+        assert block.label_values().tolist() == y[rows].tolist()
+
+
+def test_counting_classes_reads_only_the_labels(frame, tmp_path, small_parts, too_large_to_keep, monkeypatch):
+    frame.to_parquet(tmp_path / "t")
+    table, asked, iter_batches = open_table(tmp_path / "t", "label"), [], pq.ParquetFile.iter_batches
+
+    def spy(self, rows, groups, columns, **options):
+        asked.append(columns)
+        return iter_batches(self, rows, groups, columns, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", spy)
+    assert Dataset(pickle.loads(pickle.dumps(table)), Runner()).class_counts[1].sum() == 600
+    assert asked == [["label"]]
+
+
+def restless(frame):
+    """Like a Dask merge, it gives each partition's rows in whichever order they arrive."""
+    seeds = itertools.count()
+    parts = dd.from_pandas(frame, npartitions=3)
+    return parts.map_partitions(lambda part: part.sample(frac=1, random_state=next(seeds)), meta=frame.iloc[:0])
+
+
+@pytest.mark.parametrize("first", ["class_counts", "rows"])
+def test_a_collection_that_changes_its_order_is_refused(first, frame, too_large_to_keep):
+    dataset = Dataset(open_table(restless(frame), "label"), Runner())
+    getattr(dataset, first)
+    with pytest.raises(ValueError, match="persist"):
+        dataset.map(placed)
+    steady = Dataset(open_table(restless(frame).persist(), "label"), Runner())
+    assert sum(len(rows) for _, rows in steady.map(placed)) == 600
+
+
+def test_a_small_collection_is_computed_once_for_all_passes(frame):
+    dataset = Dataset(open_table(restless(frame), "label"), Runner())
+    rows = np.concatenate([rows for _, rows in dataset.map(placed)])
+    assert np.array_equal(dataset.take(np.arange(600)).features, rows)
+
+
+@pytest.mark.parametrize(
+    "labels", [np.int8([127, -128, 5, 5]), np.uint8([255, 0]), [True, False, True], np.uint64([2**63, 1]), [1.0, -1.0]]
+)
+def test_distinct_labels_are_numpys(labels):
+    labels = np.asarray(labels)
+    found, inverse = Block(np.empty((len(labels), 0)), labels).distinct_labels()
+    assert (found.dtype, found.tolist()) == (labels.dtype, sorted(set(labels.tolist())))
+    assert np.array_equal(found[inverse], labels)
