@@ -23,6 +23,13 @@ def is_dense(features: Any) -> bool:
     return isinstance(features, np.ndarray)
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    """numba compiles a kernel apart for arrays that cannot be written, as pandas and Dask give. So all are made so."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def dense_columns(features: Any, columns: Any, rows: np.ndarray | None = None) -> np.ndarray:
     """Some columns of a dense or sparse matrix, as an array of rows by columns."""
     if is_dense(features):
@@ -70,6 +77,7 @@ class Metric:
         if is_dense(features):
             rows = np.arange(len(features)) if rows is None else rows.astype(np.int64, copy=False)
             scaled = self.scaled(anchors if is_dense(anchors) else anchors.toarray())
+            features = read_only(features)
             total = sums.dense_sums(self.form, scaled, features, rows, self.columns, self.factors, self.mismatch)
         else:
             anchors = type(features)(anchors)
