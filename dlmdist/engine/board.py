@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise, zip_longest
 
 import numpy as np
 
 from dlmdist.bounds.code import THRESHOLD, Clause, Codebook
+from dlmdist.engine.resources import Resources, resources
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.sample import Sample
 from dlmdist.engine.workdir import Store, Workdir, fingerprint
@@ -65,7 +66,8 @@ class Board:
 
 def board_bytes(book: Codebook) -> int:
     pool = book.pool if book.kinds != (THRESHOLD,) else 0
-    return 6 * pool * book.sample + 4 * min(_RANK_CELLS, book.sample * book.columns)
+    lines = min(book.columns, _MAX_LINES, max(64, _RANK_CELLS // book.sample)) if THRESHOLD in book.kinds else 0
+    return (6 * pool + 4 * lines) * book.sample
 
 
 def rank_columns(sample: Sample, book: Codebook) -> Ranks:
@@ -126,53 +128,100 @@ def small_board(sample: Sample, lines: Ranks, book: Codebook, metric: Metric) ->
 def hold_board(
     runner: Runner, sample: Held, lines: Held, book: Codebook, metric: Metric, workdir: Workdir | None
 ) -> Held:
-    """Tasks compute tiles of anchors, or read them from the store. A worker that needs the board gets all of it."""
+    """Every worker gets the whole board. Its tiles of anchors are read from the store, sent, or computed on the spot."""
     if book.kinds == (THRESHOLD,) or (workdir is None and book.pool * book.sample <= _SMALL_CELLS):
-        return runner.hold(small_board, sample, lines, book, metric)
-    height = min(book.pool, max(64, _TILE_CELLS // book.sample // 64 * 64))
-    store = None
+        return runner.replicate(_without_tiles, sample, lines, book, metric)
+    have, store, tiles = resources(runner), Store(None), []
     if workdir is not None:
-        key = fingerprint("pool", runner.call(getattr, sample, "digest"), metric.name, metric.params, metric.scales)
-        shape = (book.pool, book.sample)
-        store = workdir.store(fingerprint(key, shape), shape, (height, book.sample), "float32", -np.inf)
-    source = runner.hold(_approximation, sample, metric)
-    spans = [slice(start, min(start + height, book.pool)) for start in range(0, book.pool, height)]
-    if runner.client:
-        tiles = runner.hold_each(_tile, [(source, span, store, None) for span in spans])
-        return runner.hold(_assemble, sample, lines, book, *tiles)
-    board = _empty_board(sample, lines, book, book.pool)  # threads share memory, so they fill one board
-    runner.map(_tile, [(source, span, store, board.table[span]) for span in spans])
+        shape, chunks = (book.pool, book.sample), (tile_height(book), book.sample)
+        distance = metric.name, metric.params, metric.scales, metric.mismatch
+        key = fingerprint("pool", runner.call(getattr, sample, "digest"), *distance, shape, chunks)
+        store = workdir.store(key, shape, chunks, "float32", -np.inf)
+    if have.workers > 1 and (store.url or sends_tiles(book, have)):
+        source = runner.replicate(_approximation, sample, metric)
+        jobs = [(source, span, store) for span in _spans(book)]
+        if store.url:
+            runner.map(_store_tile, jobs)
+        else:
+            tiles = runner.hold_each(_tile, jobs)
+    return runner.replicate(_assemble, sample, lines, book, metric, store, tiles_at_once(book, have), *tiles)
+
+
+def tile_height(book: Codebook) -> int:
+    """It depends on the shape alone, so that a store serves runs with any memory."""
+    return min(book.pool, max(64, _TILE_CELLS // book.sample // 64 * 64))
+
+
+def tile_bytes(book: Codebook) -> int:
+    """With the copies that are made on the way."""
+    return 12 * tile_height(book) * book.sample
+
+
+def tiles_at_once(book: Codebook, have: Resources) -> int:
+    return max(1, min(have.threads_each, len(_spans(book)), (have.memory + have.reserved) // 10 // tile_bytes(book)))
+
+
+def sends_tiles(book: Codebook, have: Resources) -> bool:
+    """Whether sending a distance is cheaper than computing it on each worker, and there is room for a second copy."""
+    is_dear = book.columns > 256 * have.threads_each
+    return have.workers > 1 and is_dear and 4 * board_bytes(book) < have.memory + have.reserved
+
+
+def _spans(book: Codebook) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([*range(0, book.pool, tile_height(book)), book.pool])]
+
+
+def _without_tiles(_: Runner, sample: Sample, lines: Ranks, book: Codebook, metric: Metric) -> Board:
+    return small_board(sample, lines, book, metric)
+
+
+def _approximation(_: Runner, sample: Sample, metric: Metric) -> Approximation:
+    return Approximation(metric, sample.features)
+
+
+def _tile(source: Approximation, span: slice, store: Store, out: np.ndarray | None = None) -> np.ndarray:
+    if out is None:
+        out = np.empty((span.stop - span.start, source.features.shape[0]), np.float32)
+    source.fill(np.arange(span.start, span.stop), out)
+    store.write((span,), out)
+    return out
+
+
+def _store_tile(source: Approximation, span: slice, store: Store) -> None:
+    if store.read((span,)) is None:
+        _tile(source, span, store)
+
+
+def _assemble(
+    runner: Runner,
+    sample: Sample,
+    lines: Ranks,
+    book: Codebook,
+    metric: Metric,
+    store: Store,
+    at_once: int,
+    *tiles: np.ndarray,
+) -> Board:
+    board, spans = _empty_board(sample, lines, book, book.pool), _spans(book)
+
+    def copy(span: slice, tile: np.ndarray | None) -> bool:
+        if (tile := store.read((span,)) if tile is None else tile) is not None:
+            board.table[span] = tile
+        return tile is not None
+
+    builder = Runner(at_once, local=True)
+    copied = builder.map(copy, zip_longest(spans, tiles))
+    if not all(copied):
+        source, missing = Approximation(metric, sample.features), compress(spans, np.logical_not(copied))
+        builder.map(_tile, [(source, span, store, board.table[span]) for span in missing])
     cuts = np.linspace(0, book.sample, 4 * runner.threads + 1).astype(int).tolist()
     runner.map(_sketch_rows, [(board, start, stop) for start, stop in pairwise(cuts)])
     return board
 
 
-def _approximation(sample: Sample, metric: Metric) -> Approximation:
-    return Approximation(metric, sample.features)
-
-
-def _tile(source: Approximation, span: slice, store: Store | None, out: np.ndarray | None) -> np.ndarray:
-    if out is None:
-        out = np.empty((span.stop - span.start, source.features.shape[0]), np.float32)
-    if store is not None and (stored := store.read((span,))) is not None:
-        out[:] = stored
-        return out
-    source.fill(np.arange(span.start, span.stop), out)
-    if store is not None:
-        store.write((span,), out)
-    return out
-
-
 def _empty_board(sample: Sample, lines: Ranks, book: Codebook, pool: int) -> Board:
     table, sketch = np.empty((pool, book.sample), np.float32), np.empty((book.sample, pool), np.uint16)
     return Board(sample.labels, min(book.reference, GRID_ROWS), table, sketch, lines)
-
-
-def _assemble(sample: Sample, lines: Ranks, book: Codebook, *tiles: np.ndarray) -> Board:
-    board = _empty_board(sample, lines, book, book.pool)
-    np.concatenate(tiles, out=board.table)
-    _sketch_rows(board, 0, book.sample)
-    return board
 
 
 def _sketch_rows(board: Board, start: int, stop: int) -> None:

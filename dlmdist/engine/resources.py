@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
+from dask.utils import format_bytes as format_bytes
+
 from dlmdist.engine.clusters import limits
 from dlmdist.engine.runner import Runner
+
+_KEPT_SHARE = 0.2
+_MAX_KEPT_BYTES = 300_000_000
 
 
 @dataclass(frozen=True)
@@ -13,6 +18,17 @@ class Resources:
     """Over all workers."""
     memory: int
     """Bytes that the smallest worker may use."""
+    reserved: int = 0
+    """What it has besides, which a plan has already given to the process and the data."""
+
+    @property
+    def threads_each(self) -> int:
+        return -(-self.threads // self.workers)
+
+    @property
+    def room_for_blocks(self) -> float:
+        """The size of the largest table that the workers keep between passes."""
+        return self.workers * min(_KEPT_SHARE * self.memory, _MAX_KEPT_BYTES)
 
 
 def resources(runner: Runner) -> Resources:

@@ -3,15 +3,23 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, is_dataclass
 from functools import cache
+from itertools import cycle
 from typing import Any, TypeVar
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 import dask.threaded
 from dask.base import is_dask_collection
+from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 from threadpoolctl import ThreadpoolController
+
+from dlmdist.engine.clusters import ClusterError
+from dlmdist.tables.blocks import Block
 
 Result = TypeVar("Result")
 Job = tuple[Any, ...]
@@ -28,7 +36,7 @@ def silent(stage: str, done: int, total: int | None) -> None:
 
 class Runner:
     def __init__(self, threads: int | None = None, *, local: bool = False) -> None:
-        self.client = None if local else _active_client()
+        self.client: Any = None if local else _active_client()
         self._local_threads = threads or dask.config.get("num_workers", None) or CPU_COUNT
 
     @property
@@ -54,25 +62,119 @@ class Runner:
 
     def hold_each(self, function: Callable[..., Any], jobs: Iterable[Job]) -> list[Held]:
         """Like `map`, but the results stay with the workers, and are computed again if a worker is lost."""
-        if client := self.client:
-            name = getattr(function, "__name__", "task").strip("_")
-            submitted = ([client.compute(item) if is_dask_collection(item) else item for item in job] for job in jobs)
-            return [client.submit(_run, function, *job, key=f"{name}-{uuid4().hex}") for job in submitted]
-        graph: dict[Any, Any] = {}
-        keys = []
-        for job in jobs:
-            for item in filter(is_dask_collection, job):
-                graph.update(item.dask)
-            key = ("dlmdist", len(keys))
-            arguments = [TaskRef(item.key) if is_dask_collection(item) else item for item in job]
-            graph[key] = Task(key, _run, function, *arguments)
-            keys.append(key)
-        if len(graph) == 1:
-            return [graph[keys[0]]()]
-        return list(dask.threaded.get(graph, keys, num_workers=self._local_threads)) if keys else []
+        jobs = list(jobs)
+        if self.client:
+            return self._submit(function, self._deal(jobs))
+        if any(is_dask_collection(item) for job in jobs for item in job):
+            return list(dask.compute(*_delayed(function, jobs), scheduler="threads", num_workers=self._local_threads))
+        if len(jobs) < 2 or self._local_threads == 1:
+            return [_run(function, *job) for job in jobs]
+        graph = {("dlmdist", at): Task(("dlmdist", at), _run, function, *job) for at, job in enumerate(jobs)}
+        return list(dask.threaded.get(graph, list(graph), num_workers=self._local_threads))
+
+    def replicate(self, function: Callable[..., Any], *arguments: Any) -> Held:
+        """A value that every worker makes for itself, by `function(runner, *arguments)` on its own threads.
+
+        Jobs that name it are dealt to the threads in turn. A worker that joins later makes it when it is dealt one.
+        Dask would drop its own copies of an ordinary held value between rounds, and send them again.
+        """
+        if not self.client:
+            return _run(function, self, *arguments)
+        recipe = _Recipe(function, arguments)
+        self._copies(recipe, self.client.nthreads())
+        return recipe
 
     def fetch(self, held: list[Held]) -> list[Any]:
-        return list(self.client.gather(held)) if self.client else held
+        if not self.client:
+            return held
+        from distributed.scheduler import KilledWorker, NoWorkerError
+
+        try:
+            return list(self.client.gather(held))
+        except KilledWorker as error:
+            cause = f"{error.allowed_failures + 1} workers died on one task, perhaps for lack of memory"
+        except NoWorkerError as error:
+            cause = f"every worker is gone, and none came within {error.timeout:g} seconds"
+        except CancelledError as error:
+            cause = f"the cluster gave up the work: {error}"
+        raise ClusterError(cause)
+
+    def _submit(self, function: Callable[..., Any], jobs: list[Job]) -> list[Held]:
+        # Rows that the client holds travel inside their tasks, so that the scheduler can send them again.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+            if any(is_dask_collection(item) for job in jobs for item in job):
+                # As one graph. Otherwise Dask would load every partition before it used the first.
+                return list(self.client.compute(_delayed(function, jobs)))
+            # A name for each call, since Dask ignores where the inputs are once many tasks share a name.
+            name = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid4().hex}"
+            return [self.client.submit(_run, function, *job, key=(name, at)) for at, job in enumerate(jobs)]
+
+    def _deal(self, jobs: list[Job]) -> list[Job]:
+        """Puts one worker's copy in the place of each replicated value. Dask then sends the task to that worker."""
+        recipes = {item for job in jobs for item in job if isinstance(item, _Recipe)}
+        if not recipes:
+            return jobs
+        workers = self.client.nthreads() or {None: 1}  # with no worker, the first to come takes everything
+        copies = {recipe: self._copies(recipe, workers) for recipe in recipes}
+        turns = [worker for turn in range(max(workers.values())) for worker in workers if workers[worker] > turn]
+        return [
+            tuple(copies[item][worker] if isinstance(item, _Recipe) else item for item in job)
+            for job, worker in zip(jobs, cycle(turns))
+        ]
+
+    def _copies(self, recipe: "_Recipe", workers: Iterable[str | None]) -> dict[str | None, Held]:
+        def order(worker: str | None) -> Held:
+            where = {"workers": [worker], "allow_other_workers": True} if worker else {}
+            own = (
+                self._copies(item, workers)[worker] if isinstance(item, _Recipe) else item for item in recipe.arguments
+            )
+            job = (recipe.name, recipe.function, *own)
+            return self.client.submit(_make_once, *job, key=f"replica-{uuid4().hex}", **where)
+
+        recipe.copies = {worker: recipe.copies.get(worker) or order(worker) for worker in workers}
+        return recipe.copies
+
+
+def _delayed(function: Callable[..., Any], jobs: list[Job]) -> list[Any]:
+    def argument(item: Any) -> Any:  # Dask would search a plain value for collections, and take it apart
+        return item if is_dask_collection(item) or isinstance(item, TaskRef) else DataNode(None, item)
+
+    run = dask.delayed(_run, pure=False)
+    return [run(*map(argument, (function, *job))) for job in jobs]
+
+
+class _Recipe:
+    def __init__(self, function: Callable[..., Any], arguments: Job) -> None:
+        self.function, self.arguments, self.name = function, arguments, uuid4().hex
+        self.copies: dict[str | None, Held] = {}
+
+
+@dataclass
+class _Replica:
+    value: Any
+
+
+_replicas: WeakValueDictionary[str, _Replica] = WeakValueDictionary()
+_replicating = threading.Lock()
+
+
+def _make_once(name: str, function: Callable[..., Any], *arguments: Any) -> _Replica:
+    """A worker that takes over the tasks of a lost one uses the copy that it has."""
+    from distributed import get_worker
+
+    with _replicating:
+        if (replica := _replicas.get(name)) is None:
+            replica = _Replica(_run(function, Runner(get_worker().state.nthreads, local=True), *arguments))
+            _replicas[name] = replica
+    return replica
+
+
+def weigh(value: Any) -> int:
+    """A dataclass's size for Dask, which would take it for a few bytes, and move it to a task instead of the reverse."""
+    return sum(map(weigh, vars(value).values())) if is_dataclass(value) else int(sizeof(value))
+
+
+sizeof.register((Block, _Replica), weigh)
 
 
 def _active_client() -> Any:
@@ -116,4 +218,4 @@ _serial_blas = _SerialBlas()
 
 def _run(function: Callable[..., Result], *arguments: Any) -> Result:
     with _serial_blas:
-        return function(*arguments)
+        return function(*(item.value if isinstance(item, _Replica) else item for item in arguments))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import xxhash
+from dask.sizeof import sizeof
 
 from dlmdist.engine.dataset import Dataset
-from dlmdist.engine.runner import Held
+from dlmdist.engine.runner import Held, weigh
 from dlmdist.scoring.digest import digest_rows
 from dlmdist.scoring.metric import Metric, is_dense
 from dlmdist.tables.blocks import Block
@@ -44,7 +45,7 @@ class Sample:
     @cached_property
     def digest(self) -> str:
         total = digest_rows(self.block.features, self.labels, 0)
-        return xxhash.xxh3_128_hexdigest(repr((total, self.features.shape)).encode())
+        return xxhash.xxh3_128_hexdigest(repr((total, self.features.shape, is_dense(self.features))).encode())
 
     def anchors(self, metric: Metric, places: np.ndarray) -> Any:
         """These rows, as `Metric.between` takes its anchors."""
@@ -52,6 +53,16 @@ class Sample:
 
     def take(self, places: np.ndarray | slice) -> "Sample":
         return Sample(self.block.take(places), self.labels[places])
+
+
+sizeof.register(Sample, weigh)
+
+
+def sample_bytes(dataset: Dataset, rows: int, columns: int) -> int:
+    """An estimate for a sample of this shape, with the dense copy that a small sparse one gets."""
+    nbytes, cells = dataset.table.nbytes, rows * columns
+    per_cell = 8 if nbytes is None else nbytes / (dataset.rows * dataset.schema.width)
+    return int(cells * per_cell + 8 * cells * (per_cell < 1 and cells <= _DENSE_CELLS) + 32 * rows)
 
 
 def hold_sample(dataset: Dataset, positions: np.ndarray, classes: np.ndarray, columns: np.ndarray | None) -> Held:

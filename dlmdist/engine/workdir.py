@@ -4,8 +4,14 @@ Every file is written whole and checks itself, and two runs that write one file 
 share a folder without locks, and whatever is missing or damaged is computed again.
 """
 
+import errno
+import logging
+import math
 import os
+import shutil
+import tempfile
 import time
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +21,15 @@ from uuid import uuid4
 import msgspec
 import numpy as np
 import xxhash
+from dask.utils import format_bytes
 
 FORMAT = 1
+SPARE_BYTES = 4 << 20
+"""What stores leave free, for checkpoints and the model."""
 _CHECKPOINT_SECONDS = 2.0
+_ABANDONED_SECONDS = 3600
+
+_log = logging.getLogger("dlmdist")
 
 
 def fingerprint(*parts: Any) -> str:
@@ -30,66 +42,125 @@ def fingerprint(*parts: Any) -> str:
 
 class Workdir:
     def __init__(self, location: str | os.PathLike[str]) -> None:
-        import fsspec
+        from fsspec.core import url_to_fs
+        from fsspec.implementations.local import LocalFileSystem
 
-        self.files, root = fsspec.core.url_to_fs(os.fspath(location))
-        self.local = "file" in self.files.protocol
+        if not isinstance(location, str | os.PathLike) or not (given := os.fspath(location)):
+            raise ValueError(f"workdir must be a folder's path or a URL, not {location!r}")
+        try:
+            self.files, root = url_to_fs(given)
+        except ImportError as error:
+            raise ValueError(f"the workdir {given} needs another package: {error}") from None
+        self.local = isinstance(self.files, LocalFileSystem)
         # A folder of our own inside the user's, so that it can be private whatever the outer one is.
         self.root = f"{root.rstrip('/')}/dlmdist-{FORMAT}"
-        self.url = self.root if self.local else f"{os.fspath(location).rstrip('/')}/dlmdist-{FORMAT}"
+        self.url = self.root if self.local else f"{given.rstrip('/')}/dlmdist-{FORMAT}"
 
     def create(self) -> None:
-        if self.local:
-            Path(self.root).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            Path(self.root).mkdir(mode=0o700, exist_ok=True)
-            Path(self.root).chmod(0o700)
+        if not self.local:
+            return
+        root = Path(self.root)
+        root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        root.mkdir(mode=0o700, exist_ok=True)
+        if root.stat().st_uid != os.geteuid() and not _has_own_files_under(root):
+            raise ValueError(f"{root} belongs to another user, who could read the data; give a workdir of your own")
+        root.chmod(0o700)
+        for draft in root.rglob("*.partial"):  # left by killed runs
+            with suppress(FileNotFoundError):
+                if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    draft.unlink()
 
     def free_bytes(self) -> float:
-        """What stores may take: the free space, and what earlier stores hold, since one of those may be reused."""
+        """What a store may take: the free space, and what the largest earlier store holds, since it may be this one."""
+        stores = Path(self.root).glob("*.zarr") if self.local else ()
+        return self._free_now() + max(map(_bytes_in, stores), default=0)
+
+    def fits(self, nbytes: int) -> bool:
+        """Whether a store of this size is expected to be kept."""
+        return nbytes + SPARE_BYTES <= self.free_bytes()
+
+    def _free_now(self) -> float:
         if not self.local:
             return np.inf
-        import shutil
-
-        existing = next(folder for folder in (Path(self.root), *Path(self.root).parents) if folder.exists())
-        return float(shutil.disk_usage(existing).free + (self.files.du(self.root) if Path(self.root).exists() else 0))
+        return shutil.disk_usage(
+            next(each for each in (Path(self.root), *Path(self.root).parents) if each.exists())
+        ).free
 
     def store(self, key: str, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str, fill: float) -> "Store":
-        """`fill` must be a value that is never written: it marks a missing chunk."""
+        """`fill` must be a value that is never written: it marks a missing chunk.
+
+        A store that does not fit on the disk keeps nothing.
+        """
         import zarr
         from zarr.codecs import Crc32cCodec
         from zarr.storage import MemoryStore
 
+        url, nbytes = f"{self.url}/{key}.zarr", math.prod(shape) * np.dtype(dtype).itemsize
+        stored = _bytes_in(Path(url)) if self.local else 0
+        if stored < nbytes and nbytes - stored + SPARE_BYTES > self._free_now():
+            warnings.warn(
+                f"{self.url} has no room for {format_bytes(nbytes)} of distances; they are not stored", stacklevel=2
+            )
+            return Store(None)
         # Made in memory and written whole, so that a rival run or a damaged copy cannot get in the way.
         described: dict[str, Any] = {}
         layout: dict[str, Any] = {"shape": shape, "chunks": chunks, "dtype": dtype, "fill_value": fill}
         keys: Any = {"name": "default", "separator": "."}
         zarr.create_array(MemoryStore(described), **layout, compressors=Crc32cCodec(), chunk_key_encoding=keys)
-        self.write(f"{key}.zarr/zarr.json", described["zarr.json"].to_bytes())
-        return Store(f"{self.url}/{key}.zarr")
+        if self.files.exists(f"{self.root}/{key}.zarr/zarr.json"):
+            _log.info("Reusing the distances in %s", url)
+        return Store(url if self.write(f"{key}.zarr/zarr.json", described["zarr.json"].to_bytes()) else None)
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes) -> bool:
+        """Returns False, with a warning, if the disk is full."""
         path = f"{self.root}/{name}"
-        self.files.makedirs(path.rpartition("/")[0], exist_ok=True)
         draft = f"{path}.{uuid4().hex}.partial"
         try:
+            if self.local and not os.path.isdir(self.root):  # purged during the run
+                self.create()
+            self.files.makedirs(path.rpartition("/")[0], exist_ok=True)
             self.files.pipe_file(draft, content)
             self.files.mv(draft, path)
-        finally:
-            with suppress(FileNotFoundError):
+        except BaseException as error:
+            with suppress(OSError):
                 self.files.rm_file(draft)
+            if not _is_full(error):
+                raise
+            warnings.warn(f"{self.url} is full; the fit goes on, but could not resume from here", stacklevel=1)
+            return False
+        return True
+
+
+def _has_own_files_under(folder: Path) -> bool:
+    """Some network file systems give all that this user makes to another id."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        return os.fstat(file.fileno()).st_uid == folder.stat().st_uid
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for file in folder.glob("*"):
+        with suppress(FileNotFoundError):  # another run has just renamed its draft
+            total += file.stat().st_size
+    return total
+
+
+def _is_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
 class Store:
-    """A zarr array that is read and written in whole chunks, each by one task."""
+    """A zarr array that is read and written in whole chunks, each by one task. It may lose any of them."""
 
-    url: str
+    url: str | None
+    """None for a store that keeps nothing."""
 
     def _open(self) -> Any:
         import zarr
 
         try:
-            return zarr.open_array(self.url, mode="r+")
+            return zarr.open_array(self.url, mode="r+", zarr_format=3)
         except FileNotFoundError as error:
             raise ValueError(
                 f"a worker cannot see {self.url}; give a workdir that all workers share, or none"
@@ -97,6 +168,8 @@ class Store:
 
     def read(self, region: tuple[slice, ...]) -> np.ndarray | None:
         """One chunk, or None if it is missing or damaged."""
+        if self.url is None:
+            return None
         array = self._open()
         try:
             chunk: np.ndarray = array[region]
@@ -105,7 +178,16 @@ class Store:
         return None if chunk.flat[0] == array.fill_value else chunk
 
     def write(self, region: tuple[slice, ...], chunk: np.ndarray) -> None:
-        self._open()[region] = chunk
+        """Leaves the chunk out if the disk has filled up since the store was made."""
+        if self.url is None or (
+            os.path.isdir(self.url) and shutil.disk_usage(self.url).free < chunk.nbytes + SPARE_BYTES
+        ):
+            return
+        try:
+            self._open()[region] = chunk
+        except OSError as error:
+            if not _is_full(error):
+                raise
 
 
 class Checkpoint:
@@ -118,12 +200,13 @@ class Checkpoint:
         """The saved state as the type `shape`, or None."""
         if self._workdir is None:
             return None
-        try:
+        with suppress(FileNotFoundError, msgspec.ValidationError):
             digest, _, content = self._workdir.files.cat_file(f"{self._workdir.root}/{self._name}").partition(b"\n")
-        except FileNotFoundError:
-            return None
-        intact = digest == xxhash.xxh3_128_hexdigest(content).encode()
-        return msgspec.json.decode(content, type=shape) if intact else None
+            if digest == xxhash.xxh3_128_hexdigest(content).encode():
+                state = msgspec.json.decode(content, type=shape)
+                _log.info("Resuming from %s/%s", self._workdir.url, self._name)
+                return state
+        return None
 
     def save(self, state: Any, *, final: bool) -> None:
         if self._workdir is not None and (final or time.monotonic() > self._saved + _CHECKPOINT_SECONDS):

@@ -1,20 +1,27 @@
 """Whether a job fits the workers and the disk, judged from the data's shape before any work starts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dask.utils import format_bytes
-
-from dlmdist.bounds.code import Codebook
+from dlmdist.bounds.code import THRESHOLD, Codebook
 from dlmdist.engine.dataset import Dataset
-from dlmdist.engine.resources import Resources, resources
+from dlmdist.engine.resources import Resources, format_bytes, resources
+from dlmdist.engine.sample import sample_bytes
 from dlmdist.engine.workdir import Workdir
 from dlmdist.model.schema import Schema
 from dlmdist.model.settings import KINDS
-from dlmdist.search.options import Options
+from dlmdist.search.options import Options, codebook, draw_sizes
 from dlmdist.search.problem import Needs
+from dlmdist.tables.source import PART_BYTES
 
 Estimator = Callable[[Options, Codebook, Schema, Resources, Workdir | None], Needs]
+
+_PROCESS_BYTES = 250 << 20
+"""Python, the libraries and the kernels."""
+_USABLE = 0.95
+"""Dask's nanny kills a worker at this share of its limit."""
+_CHECKPOINT_BYTES = 1 << 20
+_FEWEST_CANDIDATES = 16
 
 
 @dataclass(frozen=True)
@@ -25,24 +32,103 @@ class Plan:
     workdir: Workdir | None
     have: Resources
     needs: Needs
+    memory: int
+    """The peak on a worker, all told."""
+    keeps_table: bool
+
+    @property
+    def fits(self) -> bool:
+        return self.memory <= _USABLE * self.have.memory
 
     def describe(self) -> str:
         dataset, options, book, have = self.dataset, self.options, self.book, self.have
         size = "" if dataset.table.nbytes is None else f", about {format_bytes(dataset.table.nbytes)}"
-        store = "none" if self.workdir is None else f"about {format_bytes(self.needs.disk)} in {self.workdir.url}"
+        passes = "kept in memory" if self.keeps_table else "read again for each pass"
         return "\n".join(
             [
                 f"Table:   {dataset.rows:,} rows, {book.columns:,} columns, {len(dataset.class_counts[0])} classes{size}",
+                f"         in {len(dataset.table.parts):,} parts, {passes}",
                 f"Workers: {have.workers}, with {have.threads} threads in all and {format_bytes(have.memory)} each",
                 f"Search:  {'greedy' if options.greedy else 'refine'}, over {', '.join(KINDS[k] for k in book.kinds)}",
                 f"Rows:    {book.sample:,} steer the search, {book.pool:,} may be anchors, and all are counted",
                 *(f"         {line}" for line in self.needs.lines),
-                f"Memory:  about {format_bytes(self.needs.memory)} on each worker",
-                f"Disk:    {store}",
+                f"Memory:  about {format_bytes(self.memory)} on each worker",
+                f"Disk:    {self._disk()}",
             ]
         )
 
+    def _disk(self) -> str:
+        if self.workdir is None:
+            return "none, so an interrupted fit starts again; a workdir keeps checkpoints"
+        what = f"about {format_bytes(self.needs.disk)}" if self.needs.disk else "only checkpoints"
+        free = f", with room for {format_bytes(int(self.workdir.free_bytes()))}" if self.workdir.local else ""
+        return f"{what} in {self.workdir.url}{free}"
+
 
 def make_plan(dataset: Dataset, options: Options, book: Codebook, workdir: Workdir | None, estimate: Estimator) -> Plan:
-    have = resources(dataset.runner)
-    return Plan(dataset, options, book, workdir, have, estimate(options, book, dataset.schema, have, workdir))
+    """Raises ValueError, with a setting that would fit, if the job does not."""
+    if workdir is not None and workdir.free_bytes() < _CHECKPOINT_BYTES:
+        raise ValueError(f"the disk of {workdir.url} is full; give another workdir, or none")
+    plan = _estimated(dataset, options, book, workdir, resources(dataset.runner), estimate)
+    if plan.fits:
+        return plan
+    enough = _least_memory(plan, estimate)
+    remedies = [f"give each worker {enough:,} MiB"]
+    if candidates := _most_candidates(plan, estimate):
+        remedies.insert(0, f"set candidates={candidates}")
+    raise ValueError(
+        f"with {book.pool:,} anchors and {book.sample:,} rows, the search needs about {format_bytes(plan.memory)} of "
+        f"memory on each worker, and one has {format_bytes(plan.have.memory)}; {' or '.join(remedies)}"
+    )
+
+
+def _estimated(
+    dataset: Dataset, options: Options, book: Codebook, workdir: Workdir | None, have: Resources, estimate: Estimator
+) -> Plan:
+    table = dataset.table
+    whole = sample_bytes(dataset, dataset.rows, book.columns) if table.nbytes is None else table.nbytes
+    keeps_table = table.in_memory or whole <= have.room_for_blocks
+    always = _PROCESS_BYTES + keeps_table * whole // have.workers
+    reading = min(have.threads_each, len(table.parts)) * min(whole // len(table.parts), PART_BYTES)
+    if options.metric != "precomputed":
+        sample = sample_bytes(dataset, book.sample, book.columns)
+    else:  # the greedy search reads such a matrix in tiles
+        sample = 0 if options.greedy else sample_bytes(dataset, book.sample, book.pool)
+    has_products = options.metric != "precomputed" and book.kinds != (THRESHOLD,)
+    searched = sample + has_products * 4 * min(sample, book.sample * book.columns)  # a float32 copy, if it is dense
+    left = max(1, int(_USABLE * have.memory) - always - searched)
+    needs = estimate(options, book, dataset.schema, replace(have, memory=left, reserved=have.memory - left), workdir)
+    drawing = 3 * sample + reading  # the pieces, joined, and in the order of the draw
+    return Plan(
+        dataset, options, book, workdir, have, needs, always + max(drawing, searched + needs.memory), keeps_table
+    )
+
+
+def _most_candidates(plan: Plan, estimate: Estimator) -> int | None:
+    dataset = plan.dataset
+
+    def is_too_many(candidates: int) -> bool:
+        options = replace(plan.options, candidates=candidates)
+        book = codebook(
+            options, dataset.schema, plan.book.classes, draw_sizes(options, dataset.rows, plan.book.columns)
+        )
+        return not _estimated(dataset, options, book, plan.workdir, plan.have, estimate).fits
+
+    choices = _round_numbers(_FEWEST_CANDIDATES, plan.book.pool)
+    return next((choice for choice in reversed(choices) if not is_too_many(choice)), None)
+
+
+def _least_memory(plan: Plan, estimate: Estimator) -> int:
+    """In mebibytes. With more memory the caches grow too, so each amount is tried."""
+
+    def is_enough(mebibytes: int) -> bool:
+        have = replace(plan.have, memory=mebibytes << 20)
+        return _estimated(plan.dataset, plan.options, plan.book, plan.workdir, have, estimate).fits
+
+    return next(filter(is_enough, _round_numbers(plan.memory >> 20, 1 << 60)))
+
+
+def _round_numbers(start: int, stop: int) -> list[int]:
+    """Those with two significant digits, ascending."""
+    numbers = (digits * 10**zeros for zeros in range(len(str(stop))) for digits in range(10, 100))
+    return [number for number in numbers if start <= number < stop]

@@ -3,10 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from dask.utils import format_bytes
 
 from dlmdist.bounds.code import THRESHOLD, Codebook, Draft
-from dlmdist.engine.board import Board, board_bytes, hold_board, rank_columns
+from dlmdist.engine.board import (
+    Board,
+    board_bytes,
+    hold_board,
+    rank_columns,
+    sends_tiles,
+    tile_bytes,
+    tile_height,
+    tiles_at_once,
+)
 from dlmdist.engine.resources import Resources
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
@@ -24,16 +32,19 @@ _SHORTLIST = 3
 
 
 def needs(options: Options, book: Codebook, schema: Schema, have: Resources, workdir: Workdir | None) -> Needs:
-    pool = book.pool if book.kinds != (THRESHOLD,) else 0
-    memory, disk = board_bytes(book), 4 * pool * book.sample
-    room = 0.7 * have.memory
-    if memory > room:
-        fitting = int(pool * room / memory * 0.9)
-        raise ValueError(
-            f"refinement with {pool:,} anchors needs about {format_bytes(memory)} on each worker, and one has "
-            f"{format_bytes(have.memory)}; set candidates={max(1, fitting)} or give the workers more memory"
-        )
-    return Needs(memory, disk, [f"{pool * book.sample:,} distances are computed once and kept in memory"])
+    memory = board_bytes(book) + (min(options.max_rules, 200) + 32 * have.threads_each) * book.sample
+    if book.kinds == (THRESHOLD,):
+        return Needs(memory, 0, ["each worker keeps the ranks of those rows in each column"])
+    cells, height, at_once = book.pool * book.sample, tile_height(book), tiles_at_once(book, have)
+    stored = workdir is not None and workdir.fits(4 * cells)
+    sent = not stored and sends_tiles(book, have)
+    memory += at_once * tile_bytes(book) + 4 * cells * sent
+    way = "stored, and reused by later runs" if stored else "computed once" if sent else "recomputed by each worker"
+    lines = [
+        f"{cells:,} distances in {-(-book.pool // height)} tiles of {height:,} x {book.sample:,}, {at_once} at a time",
+        f"they are {way}, and stay in memory",
+    ]
+    return Needs(memory, 4 * cells * stored, lines)
 
 
 def search(problem: Problem, geometry: Geometry) -> Shortlist:
