@@ -18,7 +18,7 @@ from dlmdist.model.schema import Label
 from dlmdist.model.settings import Settings
 from dlmdist.report.evaluation import confusion
 from dlmdist.report.predictions import predictions
-from dlmdist.report.progress import show_progress
+from dlmdist.report.progress import compile_notice, show_progress
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -66,7 +66,8 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
     ----------
     classes_, rules_, default_, certificate_, history_
         The sorted classes; the rules in order; the class when none fires; the bound, as `certificate_.risk`;
-        and the size, errors and bound of each list tried.
+        and the size, errors and bound of the lists tried. Apart from the chosen list's, those are the search's
+        estimates, and not certificates.
 
     Examples
     --------
@@ -120,7 +121,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
 
         settings = Settings(**{name: getattr(self, name, None) for name in Settings.__struct_fields__})
         table = self._training_table(X, y, id=id, ignore=ignore)
-        with show_progress(bool(self.verbose)) as progress:
+        with show_progress() if self.verbose else compile_notice() as progress:
             return self._adopt(train(Dataset(table, Runner()), settings, workdir=self.workdir, progress=progress))
 
     @property
@@ -134,6 +135,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
 
     @property
     def history_(self) -> list[Trial]:
+        """The lists tried. Apart from the chosen list's, the figures are the search's estimates, not certificates."""
         return list(self._model.history)
 
     def apply(self, X: Any) -> np.ndarray:

@@ -33,7 +33,7 @@ def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[int],
         names = ("near side", "far side") if rule.kind == "halfspace" else ("centre",)
         for position, role in (*zip(rule.anchors, names, strict=False), (rule.border, "border")):
             if position is not None:
-                roles.setdefault(position, []).append(f"{role} of rule {number}")
+                roles.setdefault(position, []).append(f"{role} of rule\N{NO-BREAK SPACE}{number}")
     rows = [words.rows[position] for position in roles]
     images = _images(model, rows, shape)
     columns = [] if images else _columns(words)
@@ -42,7 +42,7 @@ def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[int],
             row,
             words.row(row.position),
             ", ".join(roles[row.position]),
-            [value_text(cell(row, column)) for column in columns],
+            [_cell_text(cell(row, column)) for column in columns],
             images[place] if images else None,
         )
         for place, row in enumerate(rows)
@@ -50,13 +50,15 @@ def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[int],
     return columns, shown
 
 
+def _cell_text(value: float | str | None) -> str:
+    return value if isinstance(value, str) else value_text(value)
+
+
 def _columns(words: RuleWords) -> list[int]:
     model = words.model
-    if model.distance.metric == "precomputed":
-        return []
-    if model.schema.width <= _MOST_COLUMNS:
-        return list(range(model.schema.width))
     mentions = Counter(rule.column for rule in model.rules if rule.column is not None)
+    if len(used := {*mentions, *words.distance_columns}) <= _MOST_COLUMNS:
+        return sorted(used)
     mentions.update(column for rule in model.rules for column in words.influence.strongest(rule, _COLUMNS_OF_WIDE_DATA))
     return sorted(column for column, _ in mentions.most_common(_COLUMNS_OF_WIDE_DATA))
 

@@ -1,6 +1,7 @@
 """A decision list for the terminal: in words, or as JSON."""
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,12 @@ from msgspec.structs import asdict
 from dlmdist.model.decision_list import DecisionList
 from dlmdist.model.schema import Label
 from dlmdist.report.guarantee import error_claim, guarantee, percent_up
-from dlmdist.report.rule_words import RuleWords
-from dlmdist.report.text import aligned, counted, printable
+from dlmdist.report.influence import cell
+from dlmdist.report.rule_words import RuleWords, likenesses, value_text
+from dlmdist.report.text import aligned, counted, exact, printable
 
 _WIDTH = 110
+_MOST_COLUMNS_TABULATED = 16
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,21 @@ class Step:
     output: Label
     right: int
     wrong: int
+    likenesses: Sequence[tuple[str, int]] = ()
 
 
 def steps(words: RuleWords) -> list[Step]:
     model = words.model
     shown = [
-        Step("else if" if number else "if", words.test(rule), words.gloss(rule), rule.output, rule.right, rule.wrong)
+        Step(
+            "else if" if number else "if",
+            words.test(rule),
+            words.gloss(rule),
+            rule.output,
+            rule.right,
+            rule.wrong,
+            likenesses(rule),
+        )
         for number, rule in enumerate(model.rules)
     ]
     right = model.default_counts[model.classes.index(model.default)]
@@ -41,7 +53,8 @@ def steps(words: RuleWords) -> list[Step]:
 
 
 def headline(model: DecisionList) -> str:
-    target = "" if model.schema.label is None else f" for {model.schema.label}"
+    schema = model.schema
+    target = "" if schema.label is None else f" to predict {'' if schema.names else 'column '}{schema.label}"
     return f"{counted(len(model.rules), 'rule')}{target}, from {counted(model.training.rows, 'training row')}"
 
 
@@ -57,14 +70,32 @@ def describe_list(model: DecisionList) -> str:
     lines = [f"{printable(headline(model))}:", "", header]
     for row, step in zip(rows, shown, strict=True):
         lines += [row, *_wrapped(step.gloss, indent)]
-    if distance := words.distance():
-        lines += ["", *_wrapped(distance)]
-    by_class = ", ".join(f"{label} {percent_up(risk)}" for label, risk in certificate.class_risks)
+    table = _anchor_table(words)
+    if notes := words.notes(scales_shown=bool(table)):
+        lines += ["", *_wrapped(notes), *table]
+    by_class = ", ".join(f"{percent_up(risk)} for {label}" for label, risk in certificate.class_risks)
     lines += ["", *_wrapped(f"Bounds on the error within each class: {by_class}.")]
     if certificate.paper is not None:
         lines.append(f"The bound of Marchand and Sokolova's Theorem 1: {percent_up(certificate.paper)}.")
     lines.append(f"The certificate rests on {evidence(model)}.")
     return "\n".join([*lines, "", guarantee(error_claim(certificate.risk), certificate.delta)])
+
+
+def _anchor_table(words: RuleWords) -> list[str]:
+    """The scales and the anchors' values, if they are few enough to read."""
+    model, columns = words.model, words.distance_columns
+    if not 0 < len(columns) <= _MOST_COLUMNS_TABULATED:
+        return []
+    anchors = dict.fromkeys(anchor for rule in model.rules for anchor in rule.anchors)
+    table = [["", *map(model.schema.name, columns)]]
+    if scales := model.distance.scales:
+        table.append(["scale", *(exact(scales[column]) for column in columns)])
+    table += [[words.row(at), *(value_text(cell(words.rows[at], column)) for column in columns)] for at in anchors]
+    for layout in sorted((table, list(zip(*table, strict=True))), key=len):
+        lines = aligned([list(map(printable, row)) for row in layout], "<".ljust(len(layout[0]), ">"))
+        if len(lines) <= _MOST_COLUMNS_TABULATED + 2 and max(map(len, lines)) <= _WIDTH:
+            return ["", *lines]
+    return []
 
 
 def evidence(model: DecisionList) -> str:
@@ -85,6 +116,7 @@ def list_fields(model: DecisionList) -> dict[str, Any]:
         "classes": model.classes,
         "columns": model.schema.names,
         "distance": asdict(model.distance),
+        "named_rows": [asdict(row) for row in model.named_rows],
     }
 
 

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from dlmdist.model.decision_list import DecisionList
 from dlmdist.model.files import PathLike, whole_file
-from dlmdist.model.views import class_counts
+from dlmdist.model.views import class_counts, outputs
 from dlmdist.report import guarantee, list_text
 from dlmdist.report.rule_words import RuleWords
 from dlmdist.report.text import exact, printable
@@ -34,15 +34,21 @@ def write_page(model: Any, path: PathLike, test: Any = None, image_shape: tuple[
     if isinstance(model, DecisionList):
         words = RuleWords(model)
         columns, rows = anchors(words, image_shape)
-        class_rows = dict(zip(model.classes, class_counts(model).sum(axis=0).tolist(), strict=True))
-        details = {"columns": columns, "anchors": rows, "class_rows": class_rows, "chart": pictures.size_chart(model)}
-        html = _templates.get_template("list.html").render(**shared, **_list_view(words), **details)
+        details = {
+            "columns": columns,
+            "anchors": rows,
+            "by_class": _by_class(model),
+            "chart": pictures.size_chart(model),
+        }
+        details["pictures"] = {anchor.row.position: anchor for anchor in rows if anchor.image}
+        view = _list_view(words, scales_shown=set(words.distance_columns) <= set(columns))
+        html = _templates.get_template("list.html").render(**shared, **view, **details)
     else:
         from dlmdist.report.online import claim
 
         sentence = model.certificate and guarantee.guarantee(claim(model), model.certificate.delta)
-        description = describe(model).replace(f"{sentence}\n", "")
-        details = {"sentence": sentence, "description": description, "chart": pictures.time_chart(model)}
+        paragraphs = describe(model).replace(f"{sentence}\n", "").split("\n\n")
+        details = {"sentence": sentence, "paragraphs": paragraphs, "chart": pictures.time_chart(model)}
         html = _templates.get_template("online.html").render(**shared, **details)
     with whole_file(path) as file:
         file.write(html.encode())
@@ -58,12 +64,21 @@ def contents(model: Any) -> str:
     return RuleWords(model).contents() if isinstance(model, DecisionList) else "no training row"
 
 
-def _list_view(words: RuleWords) -> dict[str, Any]:
+def _by_class(model: DecisionList) -> list[tuple[Any, int, float, float]]:
+    """Each class, with its training rows, the share of them that the list gets wrong, and its bound."""
+    counts, predicted = class_counts(model), outputs(model)
+    return [
+        (label, int(rows.sum()), float(rows[predicted != place].sum() / rows.sum()), risk)
+        for place, ((label, risk), rows) in enumerate(zip(model.certificate.class_risks, counts.T, strict=True))
+    ]
+
+
+def _list_view(words: RuleWords, *, scales_shown: bool = False) -> dict[str, Any]:
     certificate = words.model.certificate
     return {
         "sentence": guarantee.guarantee(guarantee.error_claim(certificate.risk), certificate.delta),
         "title": list_text.headline(words.model),
         "steps": list_text.steps(words),
-        "distance": words.distance(),
+        "notes": words.notes(scales_shown=scales_shown),
         "evidence": list_text.evidence(words.model),
     }

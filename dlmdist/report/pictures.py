@@ -3,7 +3,6 @@
 import io
 import math
 from base64 import b64encode
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,8 @@ def size_chart(model: DecisionList) -> str:
     trials = [best[size] for size in sorted(best)]
     bounds = [(trial.size, trial.bound) for trial in trials]
     errors = [(trial.size, trial.errors / model.training.rows) for trial in trials]
-    return _chart("rules", bounds, "training error", errors, (len(model.rules), model.certificate.risk), percent=True)
+    curves = {"estimated bound": bounds, "training error": errors}
+    return _chart("rules", curves, (len(model.rules), model.certificate.risk), percent=True)
 
 
 def time_chart(model: Any) -> str:
@@ -44,26 +44,32 @@ def time_chart(model: Any) -> str:
     bounds = [(moment.rows, moment.bound) for moment in model.history if moment.bound is not None]
     losses = [(moment.rows, moment.loss) for moment in model.history if moment.loss is not None]
     chosen = model.certificate and (model.hypothesis.rows, model.certificate.risk)
-    return _chart("rows learnt", bounds, "mean loss so far", losses, chosen, percent=bool(model.classes))
+    return _chart("rows learnt", {"bound": bounds, "mean loss so far": losses}, chosen, percent=bool(model.classes))
 
 
-def _chart(
-    across: str, bounds: Sequence[Any], loss_name: str, losses: Sequence[Any], chosen: Any, *, percent: bool
-) -> str:
+def _chart(across: str, curves: dict[str, list[Any]], chosen: Any, *, percent: bool) -> str:
     with rc_context(_STYLE):
         figure = Figure(figsize=(8.6, 2.9), layout="constrained")
         axes = figure.subplots()
-        for name, points, colour in (("bound", bounds, _BOUND), (loss_name, losses, _ERROR)):
+        for (name, points), colour in zip(curves.items(), (_BOUND, _ERROR), strict=True):
             if points:
                 axes.plot(*zip(*points, strict=True), ".-", color=colour, label=name, markersize=5, clip_on=False)
         if chosen:
-            axes.plot(*chosen, "o", color=_BOUND, markersize=11, fillstyle="none", label="this model", clip_on=False)
+            axes.plot(
+                *chosen,
+                "o",
+                color=_BOUND,
+                markersize=11,
+                fillstyle="none",
+                label="this model's certificate",
+                clip_on=False,
+            )
         axes.set_xlabel(across)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         axes.xaxis.set_major_formatter("{x:,.0f}")
         if percent:
-            axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+            axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:g}%"))
         if axes.lines:
             figure.legend(loc="outside upper right", ncols=3)
         drawing = io.BytesIO()

@@ -1,17 +1,19 @@
 """Progress on standard error: a bar on a terminal, and plain lines in a batch log."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from time import monotonic
 
 from numba.core import event
 
-from dlmdist.engine.runner import Progress, silent
+from dlmdist.engine.runner import Progress, Runner, silent
 from dlmdist.report.text import printable
+from dlmdist.scoring.sums import dense_sums
 
-SECONDS_BETWEEN_STAGES = 1.0
-SECONDS_WITHIN_A_STAGE = 15.0
+SECONDS_BETWEEN_LINES = 10.0
 
 
 @contextmanager
@@ -20,44 +22,80 @@ def show_progress(enabled: bool = True) -> Iterator[Progress]:
         yield silent
         return
     display: AbstractContextManager[Progress] = _bar() if sys.stderr.isatty() else nullcontext(_Lines())
-    with display as progress, compile_notice():
+    with display as progress, compile_notice(), _log_shown():
+        _announce_workers_compiling()
         yield progress
 
 
-def compile_notice() -> AbstractContextManager[object]:
-    """Says once why the run is slow, if kernels are compiled inside the block and not read from the cache."""
-    notice: AbstractContextManager[object] = event.install_listener("numba:compile", _CompileNotice())
-    return notice
+@contextmanager
+def compile_notice() -> Iterator[Progress]:
+    """Shows no progress, but says why the run is slow if kernels are compiled and not read from the cache."""
+    with event.install_listener("numba:compile", _CompileNotice()):
+        yield silent
 
 
 class _CompileNotice(event.Listener):
-    def __init__(self) -> None:
-        self._said = False
+    said = False
+    """Once in a process is enough, however many fits it runs."""
 
     def on_start(self, started: event.Event) -> None:
         kernel = started.data["dispatcher"]
-        if not self._said and kernel.py_func.__module__.startswith("dlmdist"):
-            self._said = True
-            kept = kernel.stats.cache_path is not None
-            later = "Later runs reuse the result." if kept else "To keep the result, set NUMBA_CACHE_DIR to a folder."
-            print(f"Compiling for this machine. {later}", file=sys.stderr, flush=True)
+        if kernel.py_func.__module__.startswith("dlmdist"):
+            self.say(kernel.stats.cache_path)
 
     def on_end(self, ended: event.Event) -> None:
         pass
+
+    @classmethod
+    def say(cls, cache: str | None) -> None:
+        if not cls.said:
+            cls.said = True
+            later = "Later runs reuse the result." if cache else "To keep the result, set NUMBA_CACHE_DIR to a folder."
+            print(f"Compiling for this machine. {later}", file=sys.stderr, flush=True)
+
+
+def _announce_workers_compiling() -> None:
+    """Their compilers cannot be heard from here, but they share this process's cache."""
+    if Runner().client and hasattr(dense_sums, "stats"):  # it has none when the JIT is switched off
+        cache = dense_sums.stats.cache_path
+        if cache is None or not any(Path(cache).glob("*.nbi")):
+            _CompileNotice.say(cache)
+
+
+class _Teller(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)  # a bar replaces sys.stderr while it runs
+
+
+@contextmanager
+def _log_shown() -> Iterator[None]:
+    """The engine logs what a user should know, such as that a run resumes from a checkpoint."""
+    logger, teller = logging.getLogger("dlmdist"), _Teller()
+    level = logger.level
+    logger.addHandler(teller)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(teller)
 
 
 class _Lines:
     def __init__(self) -> None:
         self._start = monotonic()
-        self._last_time = -float("inf")
-        self._last_stage = ""
+        self._last_time = self._start
+        self._stages: set[str] = set()
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
         now = monotonic()
-        if now - self._last_time < (SECONDS_WITHIN_A_STAGE if stage == self._last_stage else SECONDS_BETWEEN_STAGES):
-            return
-        self._last_time, self._last_stage = now, stage
-        print(f"[{now - self._start:5.0f} s] {printable(stage)} {_steps(done, total)}", file=sys.stderr, flush=True)
+        # The first stage checks the input, and a refusal should be the only line.
+        is_news = bool(self._stages) and stage not in self._stages
+        self._stages.add(stage)
+        if is_news or now - self._last_time >= SECONDS_BETWEEN_LINES:
+            self._last_time = now
+            line = f"[{now - self._start:5.0f} s] {printable(stage)} {_steps(done, total)}"
+            print(line.rstrip(), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -2,20 +2,30 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from dlmdist.model.decision_list import DecisionList, Rule
-from dlmdist.report.influence import Influence, cell
+from dlmdist.report.influence import Influence, cell, numbers
 from dlmdist.report.text import counted, exact
 
 _COLUMNS_NAMED = 3
 _MOST_SCALES_LISTED = 16
+_MOST_TERMS = 4
+_MOST_CANCELLING = 200
+_GLOSS_DIGITS = 4
 _DISTANCES = {
-    "euclidean": "the squared Euclidean distance",
-    "manhattan": "the Manhattan distance",
-    "cosine": "the cosine distance",
-    "rbf": "minus the RBF kernel",
-    "poly": "the squared distance under the polynomial kernel",
-    "precomputed": "the precomputed distance",
+    "euclidean": "the sum of the squared differences from training row r",
+    "manhattan": "the sum of the absolute differences from training row r",
+    "cosine": "1 minus the cosine of the angle with training row r",
+    "rbf": "-exp(-{gamma} * S), where S is the sum of the squared differences from training row r",
+    "poly": "k(x, x) + k(r, r) - 2 k(x, r) for training row r, where k(u, v) = ({gamma} * u.v + {coef0})^{degree}",
+    "precomputed": "the given distance from training row r",
 }
+_IN_DIFFERENCES = (
+    "Unequal texts differ by 1, before any scale.",
+    "A number that just one of the two rows lacks adds 1 to the sum.",
+)
+_IN_PRODUCTS = ("A text column counts as one 0-or-1 column for each value.", "A missing number counts as 0.")
 
 
 class RuleWords:
@@ -45,12 +55,11 @@ class RuleWords:
         """What a rule with anchors means, with the columns that matter most."""
         if not rule.anchors:
             return ""
-        first, last = self.row(rule.anchors[0]), self.row(rule.anchors[-1])
-        meaning = {"ball": f"near {first}", "hole": f"far from {first}"}.get(
-            rule.kind, f"towards {first} and away from {last}"
-        )
-        columns = [self._trait(rule, column) for column in self.influence.strongest(rule, _COLUMNS_NAMED)]
-        return f"{meaning}, mainly in {', '.join(columns)}" if columns else meaning
+        likeness = ", ".join(f"{word} {self.row(anchor)}" for word, anchor in likenesses(rule))
+        if formula := self._formula(rule):
+            return f"{likeness}; that is about {formula}"
+        traits = [self._trait(rule, column) for column in self.influence.strongest(rule, _COLUMNS_NAMED)]
+        return f"{likeness}; led by {', '.join(traits)}" if traits else likeness
 
     def row(self, position: int) -> str:
         name = self.rows[position].name
@@ -60,21 +69,29 @@ class RuleWords:
         name = self.rows[position].name
         return str(position) if name is None else name
 
-    def distance(self) -> str:
-        """What D is, or nothing when no rule uses it."""
-        if not any(rule.anchors for rule in self.model.rules):
-            return ""
+    @cached_property
+    def distance_columns(self) -> list[int]:
+        """The columns on which some rule depends through D."""
         distance = self.model.distance
-        params = ", ".join(f"{name} {exact(value)}" for name, value in distance.params.items())
-        sentences = [
-            f"D(r) is {_DISTANCES[distance.metric]}{f' ({params})' if params else ''} from training row r"
-            + ("." if any(row.name is not None for row in self.rows.values()) else ", counting rows from 0."),
-            self._scaling(),
-        ]
-        if self.model.schema.categorical:
-            sentences.append("Unequal texts differ by 1, before any scale.")
-        if any(None in row.values for row in self.rows.values()):
-            sentences.append("A value that is missing on one side only adds 1.")
+        if distance.metric == "precomputed" or not any(rule.anchors for rule in self.model.rules):
+            return []
+        return np.flatnonzero(distance.scales or np.ones(self.model.schema.width)).tolist()
+
+    def notes(self, *, scales_shown: bool = False) -> str:
+        """What a reader needs, besides the tests, to work out a prediction."""
+        rules, distance = self.model.rules, self.model.distance
+        sentences = []
+        if any(rule.anchors for rule in rules):
+            params = {name: exact(value) for name, value in distance.params.items()}
+            meaning = _DISTANCES[distance.metric].format(**params)
+            has_names = any(row.name is not None for row in self.rows.values())
+            sentences += [f"D(r) is {meaning}.", "" if has_names else "Rows are numbered from 0."]
+        if self.distance_columns:
+            on_text, on_missing = _IN_PRODUCTS if distance.metric in ("cosine", "poly") else _IN_DIFFERENCES
+            has_text = not set(self.model.schema.categorical).isdisjoint(self.distance_columns)
+            sentences += [self._scaling(scales_shown), on_text if has_text else "", on_missing]
+        if any(rule.column is not None and rule.threshold is not None for rule in rules):
+            sentences.append("A missing number is neither < nor > a threshold.")
         return " ".join(filter(None, sentences))
 
     def contents(self) -> str:
@@ -83,21 +100,62 @@ class RuleWords:
             return "no training row, only column summaries and counts"
         return f"the {counted(len(self.rows), 'training row')} that the rules name, column summaries, and no other rows"
 
-    def _scaling(self) -> str:
+    def _scaling(self, shown: bool) -> str:
         if (scales := self.model.distance.scales) is None:
             return ""
-        used = [column for column, scale in enumerate(scales) if scale]
-        if len(used) > _MOST_SCALES_LISTED:
-            return "Each column is first multiplied by its scale, which `dlmdist show --json` lists."
-        factors = ", ".join(f"{self.model.schema.name(column)} by {exact(scales[column])}" for column in used)
-        return f"It first multiplies {factors}{', and ignores the other columns' if len(used) < len(scales) else ''}."
+        used, name = self.distance_columns, self.model.schema.name
+        counting = f"Only {len(used):,} of the {len(scales):,} columns count. " if len(used) < len(scales) else ""
+        if shown:
+            listing = ""
+        elif len(used) > _MOST_SCALES_LISTED:
+            listing = ", which the model file lists"
+        else:
+            listing = ": " + ", ".join(f"{name(column)} by {exact(scales[column])}" for column in used)
+        return f"{counting}Each column is first multiplied by its scale{listing}."
 
     def _trait(self, rule: Rule, column: int) -> str:
-        values = " against ".join(value_text(cell(self.rows[anchor], column)) for anchor in rule.anchors)
-        return f"{self.model.schema.name(column)} ({values})"
+        name, (own, *other) = self.model.schema.name(column), (cell(self.rows[at], column) for at in rule.anchors)
+        is_number = own is not None and not isinstance(own, str)
+        if rule.kind == "halfspace":
+            if is_number and other[0] is not None and self.model.distance.metric != "cosine":
+                return f"{'high' if own > other[0] else 'low'} {name}"  # type: ignore[operator]
+            return f"{name} {value_text(own, _GLOSS_DIGITS)} rather than {value_text(other[0], _GLOSS_DIGITS)}"
+        relations = ("near ", "far from ") if is_number else ("", "not ")
+        return f"{name} {relations[rule.kind == 'hole']}{value_text(own, _GLOSS_DIGITS)}"
+
+    def _formula(self, rule: Rule) -> str:
+        """A Euclidean half-space is linear in the columns. With few of them, that form reads best."""
+        model = self.model
+        if rule.kind != "halfspace" or model.distance.metric != "euclidean":
+            return ""
+        near, far = (numbers(self.rows[anchor], model.schema.width) for anchor in rule.anchors)
+        scales = np.array(model.distance.scales or np.ones(len(near)))
+        terms = np.flatnonzero((scales != 0) & (near != far))
+        if not 0 < len(terms) <= _MOST_TERMS or not set(model.schema.categorical).isdisjoint(terms.tolist()):
+            return ""
+        near, far = near[terms], far[terms]
+        weights = 2 * scales[terms] ** 2 * (near - far)
+        # Rounding would swamp the rule where the values lie far from 0. A missing value fails this test too.
+        if not np.abs(weights) @ np.abs(near + far) < _MOST_CANCELLING * weights @ (near - far):
+            return ""
+        order = np.argsort(-weights * (near - far), kind="stable")
+        lead = weights[order[0]]
+        limit = (weights @ (near + far) / 2 - rule.threshold) / lead
+        first, *others = (model.schema.name(terms[place]) for place in order)
+        for name, weight in zip(others, weights[order[1:]] / lead, strict=True):
+            first += f" {'+' if weight > 0 else '-'} {value_text(abs(weight), _GLOSS_DIGITS)} * {name}"
+        return f"{first} {'>' if lead > 0 else '<'} {value_text(limit, _GLOSS_DIGITS)}"
 
 
-def value_text(value: float | str | None) -> str:
+def likenesses(rule: Rule) -> list[tuple[str, int]]:
+    """Each anchor, with how the rows that the rule covers stand to it."""
+    return list(zip(("unlike",) if rule.kind == "hole" else ("like", "unlike"), rule.anchors, strict=False))
+
+
+def value_text(value: float | str | None, digits: int = 7) -> str:
+    """Digits before the point are never rounded."""
     if value is None:
         return "missing"
-    return f'"{value}"' if isinstance(value, str) else exact(float(f"{value:.7g}") if value % 1 else value)
+    if isinstance(value, str):
+        return f'"{value}"'
+    return exact(round(value) if abs(value) >= 10**digits else float(f"{value:.{digits}g}"))

@@ -4,7 +4,7 @@ Take the scaled row z and anchor b from a common centre, in a power-of-two unit 
 Then D = |z|^2 - 2 z.b + |b|^2, so a score less its limit is  q |z|^2 + w.z + k,  where q is 1, -1 or 0.
 
 Let e = 2^-24, n be the number of columns, and B the largest of the rule's |b|^2 and |limit|. In any order of addition,
-w.z is off by about (n + 2) e |w| |z| and |z|^2 by (n + 3) e |z|^2. With |w| <= 4 sqrt(B) for a half-space, and half that
+w.z is off by about (n + 2) e |w| |z| and |z|^2 by (n + 3) e |z|^2. As |w| <= 4 sqrt(B) for a half-space, and half that
 for the others, the sum is off by 2 (n + 3) e (|z|^2 + B). Rounding k and the last two additions costs under 12 e times
 the same. The slack, 4 (n + 8) e (|z|^2 + B), leaves the rest for terms of higher order, underflow, and the float64
 rounding of the exact score. A row is decided here only if every estimate is further than that from 0.

@@ -25,6 +25,7 @@ def cli(capsys, tmp_path, monkeypatch):
     from dlmdist.cli.main import run
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("dlmdist.report.progress._CompileNotice.said", True)  # the same output with a cold cache
 
     def command(*arguments):
         return Outcome(run([str(argument) for argument in arguments]), *capsys.readouterr())

@@ -78,7 +78,15 @@ def test_the_report_has_every_section(cli, saved):
     outcome = cli("report", saved, "rows.csv", "-o", "page.html")
     assert outcome.status == 0 and "2 training rows" in outcome.err
     page = Path("page.html").read_text()
-    for words in ("12.4%", "each class", "list size", "centre of rule 2", "1 error in 6 rows", "data:image/svg"):
+    for words in (
+        "12.4%",
+        "each class",
+        "list size",
+        "centre of rule\xa02",
+        "search's estimates",
+        "1 error in 6 rows",
+        "data:image/svg",
+    ):
         assert words in page
 
 

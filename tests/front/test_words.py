@@ -1,3 +1,4 @@
+import logging
 import re
 from fractions import Fraction
 from html.parser import HTMLParser
@@ -55,16 +56,28 @@ def test_the_printed_rules_are_those_that_predict(make_list):
 def test_the_description_ends_with_the_guarantee(make_list):
     text = describe(make_list())
     assert re.fullmatch(r"With 95% confidence, .* at most 12.4% .*independent.*", text.splitlines()[-1])
-    assert "a by 1" in text and "b by 0.5" in text
+    table = [line.split() for line in text.splitlines() if line.startswith(("scale", "row "))]
+    assert table == [["scale", "1", "0.5", "1"], ["row", "3", "1", "2", '"blue"'], ["row", "7", "-4", "2.25", '"red"']]
 
 
 def test_the_columns_that_matter_follow_the_scales(make_list):
     model = make_list()
     halfspace = model.rules[3]
     assert Influence(model).strongest(halfspace, 3)[0] == 0
-    assert "a (-4 against 1)" in RuleWords(model).gloss(halfspace)
+    assert RuleWords(model).gloss(halfspace).startswith("like row 7, unlike row 3; led by low a")
     without_a = replace(model, distance=replace(model.distance, scales=(0.0, 8.0, 0.0)))
     assert [Influence(without_a).strongest(rule, 3) for rule in model.rules[2:4]] == [[1], [1]]
+
+
+@pytest.mark.parametrize("anchors", [(7, 3), (3, 7)])
+def test_a_half_space_on_few_columns_is_spelt_out_as_a_sum(make_list, anchors):
+    model = make_list()
+    rule = replace(model.rules[3], anchors=anchors)
+    model = replace(model, rules=(rule,), distance=replace(model.distance, scales=(1.0, 4.0, 0.0)))
+    formula = RuleWords(model).gloss(rule).partition("that is about ")[2]
+    rows = np.random.default_rng(0).uniform(-9, 9, (300, 3))
+    fired = Decider(model).apply(rows) == 0
+    assert 0 < fired.sum() < 300 and (eval(formula, {"a": rows[:, 0], "b": rows[:, 1]}) == fired).all()
 
 
 def test_probabilities_are_smoothed_counts_that_agree_with_the_output(make_list):
@@ -124,10 +137,18 @@ def test_a_batch_log_gets_few_plain_lines(capsys, monkeypatch):
     clock = iter(np.arange(0, 1000, 0.01))
     monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
     with progress.show_progress() as step:
+        step("checking", 0, None)
         for done in range(6000):
             step("searching", done, 6000)
     lines = capsys.readouterr().err.splitlines()
-    assert len(lines) == 4 and all(re.fullmatch(r"\[ +\d+ s\] searching [\d,]+/6,000", line) for line in lines)
+    assert len(lines) == 6 and all(re.fullmatch(r"\[ +\d+ s\] searching [\d,]+/6,000", line) for line in lines)
+
+
+def test_the_engines_notes_are_shown_with_progress_only(capsys):
+    for enabled in (True, False):
+        with progress.show_progress(enabled):
+            logging.getLogger("dlmdist").info("Resuming")
+        assert capsys.readouterr().err == "Resuming\n" * enabled
 
 
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):
@@ -139,7 +160,7 @@ def test_a_terminal_gets_a_bar(capsys, monkeypatch):
     assert "━" in shown and "[red]searching" in shown
 
 
-def test_compiling_is_announced_once(capsys):
+def test_compiling_is_announced_once(capsys, monkeypatch):
     from numba import njit
 
     def double(number):
@@ -147,6 +168,7 @@ def test_compiling_is_announced_once(capsys):
 
     double.__module__ = "dlmdist"
     compiled = njit(double)
+    monkeypatch.setattr(progress._CompileNotice, "said", False)
     for expected in (1, 0):
         with progress.compile_notice():
             compiled(1), compiled(1.0)
