@@ -19,6 +19,8 @@ from dlmdist.tables.source import PART_BYTES
 MAX_CLASSES = 1000
 _KEPT_SHARE = 0.2
 _MAX_KEPT_BYTES_PER_WORKER = 300_000_000
+_FEWEST_WORKERS = 3
+"""A lone process may keep as much as this many workers."""
 _LONG_PART_BYTES = 4 * PART_BYTES
 _FINGERPRINT_ROWS = 256
 
@@ -31,13 +33,15 @@ class Dataset:
         self._label_readers: list[Job] = [(part.read_labels, *part.sources) for part in table.parts]
         self._is_lazy = any(is_dask_collection(source) for part in table.parts for source in part.sources)
         self._may_vary = passes and self._is_lazy
-        self._is_held = passes and (table.in_memory or self._is_small())
-        if self._is_held:
+        self.is_held = passes and (table.in_memory or self._is_small())
+        if self.is_held:
             self._readers = self._label_readers = [(_alone, held) for held in runner.hold_each(_whole, self._readers)]
 
     def _is_small(self) -> bool:
         have = resources(self.runner)
-        room = have.workers * min(_KEPT_SHARE * have.memory, _MAX_KEPT_BYTES_PER_WORKER)
+        room = min(
+            have.workers * _KEPT_SHARE * have.memory, max(have.workers, _FEWEST_WORKERS) * _MAX_KEPT_BYTES_PER_WORKER
+        )
         nbytes, count = self.table.nbytes, len(self._readers)
         if nbytes is None:  # judged by the first, the middle and the last part
             jobs = [_job(_nbytes, (), self._readers[at]) for at in {0, count // 2, count - 1}]
@@ -57,7 +61,7 @@ class Dataset:
 
     def blocks(self) -> Iterator[Block]:
         """All rows, brought to this process in order, a few blocks at a time."""
-        if self._is_lazy or self._is_held or (self.table.nbytes or 0) <= _LONG_PART_BYTES * len(self._readers):
+        if self._is_lazy or self.is_held or (self.table.nbytes or 0) <= _LONG_PART_BYTES * len(self._readers):
             return self.runner.stream(_whole, self._readers)
         return (block for read, *sources in self._readers for block in read(*sources))  # a task would return a part
 

@@ -53,7 +53,8 @@ def in_order(
         yield from stored
         return
     size = dataset.table.nbytes or 8 * dataset.rows * dataset.schema.width
-    if at_once or dataset.table.in_memory or size <= SPILL_ABOVE_BYTES:
+    is_here = dataset.table.in_memory or (dataset.is_held and dataset.runner.client is None)
+    if at_once or is_here or size <= SPILL_ABOVE_BYTES:
         buckets = 1 if at_once else min(1 + size // BUCKET_BYTES_IN_MEMORY, _MAX_BUCKETS_IN_MEMORY)
         dealt = [_deal(keyed, buckets) for keyed in stored]
         for _ in range(buckets):

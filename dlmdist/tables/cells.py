@@ -4,7 +4,7 @@
 So values cross between Arrow and NumPy as buffers.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 from unicodedata import normalize
@@ -85,11 +85,20 @@ def missing(array: pa.Array) -> np.ndarray:
 
 
 def plain(column: Any) -> pa.Array:
-    """One array, without dictionary encoding, and with all text of one type."""
+    """One array, without dictionary encoding."""
     array = whole(column)
     if pa.types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
-    return array.cast(pa.large_string()) if is_text(array.type) else array
+    return array.cast(pa.large_string()) if array.type != pa.string() and is_text(array.type) else array
+
+
+def concatenate(arrays: Sequence[pa.Array]) -> pa.Array:
+    """Arrays of different types become text."""
+    if len(arrays) == 1:
+        return arrays[0]
+    if len({array.type for array in arrays}) > 1:
+        arrays = [array.cast(pa.large_string()) for array in arrays]
+    return pa.concat_arrays(arrays)
 
 
 def trimmed(column: Any) -> pa.Array:

@@ -12,7 +12,7 @@ from dlmdist.tables import cells
 from dlmdist.tables.blocks import Block
 from dlmdist.tables.cells import CellError
 from dlmdist.tables.labels import Labels, Reading, from_column
-from dlmdist.tables.source import Request
+from dlmdist.tables.source import Batch, Request
 
 _STRIP_COLUMNS = 256
 _TILE_BYTES = 128 << 10
@@ -42,7 +42,8 @@ class Layout:
         numeric = [column for feature, column in enumerate(features) if feature not in textual]
         if self.reading == "numbers" and self.label is not None and self.label != self.id:
             numeric.append(self.label)
-        return Request([*features, *(column for column in (self.label, self.id) if column is not None)], numeric)
+        others = [column for column in (self.label, self.id) if column is not None]
+        return Request([*features, *others], numeric, len(features))
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,11 @@ class Decoder:
         request, start = self.layout.request(), 0
         for table in self.load(request, *arguments):
             if table.num_rows:
-                yield self._from_columns(table.columns, start)
+                yield (
+                    self._from_batch(table, start)
+                    if isinstance(table, Batch)
+                    else self._from_columns(table.columns, start)
+                )
             start += table.num_rows
         if self.rows not in (None, start):
             raise ValueError(f"{self.layout.prefix}the rows changed while they were being read")
@@ -110,17 +115,30 @@ class Decoder:
             for first in range(0, width, _STRIP_COLUMNS):
                 last = min(first + _STRIP_COLUMNS, width)
                 for feature in range(first, last):
-                    if feature in layout.blank:
-                        values = np.zeros(rows, out.dtype)
-                    elif feature in layout.categorical:
-                        values = cells.categories(columns[feature], block.categories, boolean=feature in layout.boolean)
-                    else:
-                        values = cells.numbers(columns[feature], layout.decimal)
-                    strip[feature - first] = values
+                    strip[feature - first] = self._values(feature, columns[feature], block)
                 for row in range(0, rows, step):
                     out[row : row + step, first:last] = strip[: last - first, row : row + step].T
         self._check(out, start)
         return self._annotate(block, iter(columns[width:]), start)
+
+    def _from_batch(self, batch: Batch, start: int) -> Block:
+        width = len(self.layout.features)
+        block = Block(np.empty((batch.num_rows, width), self.layout.dtype))
+        block.features[:, slice(None) if len(batch.places) == width else batch.places] = batch.matrix
+        feature = 0
+        with self._naming(lambda: self.layout.features[feature], start):
+            for feature in np.delete(np.arange(width), batch.places).tolist():
+                block.features[:, feature] = self._values(feature, batch.columns[feature], block)
+        self._check(block.features, start)
+        return self._annotate(block, iter(batch.columns[width:]), start)
+
+    def _values(self, feature: int, column: Any, block: Block) -> np.ndarray | int:
+        layout = self.layout
+        if feature in layout.blank:
+            return 0
+        if feature in layout.categorical:
+            return cells.categories(column, block.categories, boolean=feature in layout.boolean)
+        return cells.numbers(column, layout.decimal)
 
     def _annotate(self, block: Block, columns: Iterator[Any], start: int) -> Block:
         layout = self.layout

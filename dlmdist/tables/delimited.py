@@ -4,7 +4,7 @@ import codecs
 import csv
 import re
 from collections.abc import Collection, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import IO, Any
 
@@ -177,7 +177,8 @@ def from_delimited(file: File, expected: Collection[str]) -> Source:
     if not head[start:].strip() and is_whole:
         pieces = [Piece(_read, (file, dialect, start, None), 0)]
 
-    def sample(columns: list[int]) -> list[Any]:
+    @cache
+    def sampled() -> pa.Table:
         with file.open() as stream:
             data = head[start:]
             if file.size <= _CHUNK_BYTES:
@@ -189,7 +190,10 @@ def from_delimited(file: File, expected: Collection[str]) -> Source:
                     if (found := _row_start(stream, offset, dialect)) is not None:
                         stream.seek(found)
                         data += _lines(stream, _HEAD_BYTES // 8)
-            return list(_table(data, dialect, (), file.name).select(columns).columns)
+            return _table(data, dialect, (), file.name)
+
+    def sample(columns: list[int]) -> list[Any]:
+        return list(sampled().select(columns).columns)
 
     notes = [f"{file.name}: the text above the table is skipped: {dialect.title[:60]!r}"] if dialect.title else []
     kinds = np.full(dialect.width, Kind.CELLS, dtype=np.int8)

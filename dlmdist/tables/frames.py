@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from dlmdist.tables import cells
 from dlmdist.tables.matrices import check_shape, from_array
-from dlmdist.tables.source import SAMPLE_ROWS, Kind, Piece, Request, Source, arrow_kind, numpy_kind, row_ranges
+from dlmdist.tables.source import SAMPLE_ROWS, Batch, Kind, Piece, Request, Source, arrow_kind, numpy_kind, row_ranges
+
+_MANY_COLUMNS = 200
 
 
 class _Slice:
@@ -79,8 +81,16 @@ def _columns(frame: Any, columns: Sequence[int]) -> list[Any]:
     return [_to_arrow(series) for _, series in frame.iloc[:, list(columns)].items()]
 
 
-def _convert(request: Request, frame: Any) -> Iterator[pa.Table]:
-    yield pa.Table.from_arrays(_columns(frame, request.columns), names=[""] * len(request.columns))
+def _convert(request: Request, frame: Any) -> Iterator[pa.Table | Batch]:
+    if request.features < _MANY_COLUMNS:
+        yield pa.Table.from_arrays(_columns(frame, request.columns), names=[""] * len(request.columns))
+        return
+    wanted = np.array(request.columns)
+    is_number = np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes])
+    in_matrix = is_number[wanted] & np.isin(wanted, request.numeric) & (np.arange(len(wanted)) < request.features)
+    others = iter(_columns(frame, wanted[~in_matrix].tolist()))
+    columns = [None if inside else next(others) for inside in in_matrix.tolist()]
+    yield Batch(len(frame), columns, np.flatnonzero(in_matrix), frame.iloc[:, wanted[in_matrix]].to_numpy())
 
 
 def _kinds(frame: Any) -> np.ndarray:

@@ -7,14 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from dlmdist.model.schema import Schema
-from dlmdist.tables import cells
+from dlmdist.tables import cells, row_names
 from dlmdist.tables.matching import Column, find, listing, positions_by_name
 from dlmdist.tables.source import Kind, Request, Source
 from dlmdist.tables.verdicts import Verdict, are_numbers, could_change, judge
 
 _SAMPLED_FILES = 8
-_EDGE_COLUMNS = 64
-"""Of a wide table's numeric columns, so many at each end are checked for row numbers."""
+_EDGE_COLUMNS = 256
+"""Of a wide table's numeric columns, so many at each end are checked for row numbers, and the others by their names."""
+_ARRAY_EDGE_COLUMNS = 32
 _EXAMPLE_ROWS = 100
 """A shorter array is taken for a made-up example, in which `arange` is a real feature."""
 _NOTES = 10
@@ -92,13 +93,7 @@ def sample_of(sources: Sequence[Source], columns: Sequence[Sequence[int]]) -> li
     """Rows from a few of the files, given where the columns are in each."""
     chosen = np.unique(np.linspace(0, len(sources) - 1, _SAMPLED_FILES).astype(int))
     samples = [sources[at].sample(list(columns[at])) for at in chosen]
-    return [_concatenate([cells.plain(array) for array in arrays]) for arrays in zip(*samples, strict=True)]
-
-
-def _concatenate(arrays: list[pa.Array]) -> pa.Array:
-    if len({array.type for array in arrays}) > 1:
-        arrays = [array.cast(pa.large_string()) for array in arrays]
-    return pa.concat_arrays(arrays)
+    return [cells.concatenate([cells.plain(array) for array in arrays]) for arrays in zip(*samples, strict=True)]
 
 
 class _Survey:
@@ -122,11 +117,11 @@ class _Survey:
         if (others := columns[kinds == Kind.OTHER]).size:
             title = first.prefix + first.title(others[0])
             raise TypeError(f"{title} holds neither numbers nor text; flatten it, or --ignore it")
-        is_edge = (columns < _EDGE_COLUMNS) | (columns >= first.width - _EDGE_COLUMNS)
-        if chosen := columns[is_edge | (kinds > Kind.FLOAT64)].tolist():
+        is_suspect = self._could_number_rows(columns)
+        if chosen := columns[is_suspect | (kinds > Kind.FLOAT64)].tolist():
             samples = sample_of(self._sources, [order[chosen].tolist() for order in self._orders])
             self._samples = dict(zip(chosen, samples, strict=True))
-        if inner := columns[~is_edge & (kinds == Kind.CELLS)].tolist():
+        if inner := columns[~is_suspect & (kinds == Kind.CELLS)].tolist():
             for column in np.compress(are_numbers([self._samples[at] for at in inner], first.decimal), inner):
                 del self._samples[column]
         for column in self._samples:
@@ -137,6 +132,14 @@ class _Survey:
         self.notes += [f"{first.title(column)} {_REMARKS[self._verdicts[column]]}" for column in self.those(*_REMARKS)]
         if len(self.notes) > _NOTES + 1:
             self.notes[_NOTES:] = [f"{len(self.notes) - _NOTES} more columns are left out or read in such a way"]
+
+    def _could_number_rows(self, columns: np.ndarray) -> np.ndarray:
+        first = self._first
+        edge = _ARRAY_EDGE_COLUMNS if first.bare else _EDGE_COLUMNS
+        is_suspect = (columns < edge) | (columns >= first.width - edge) | np.isin(columns, first.index)
+        if first.names:
+            is_suspect |= np.fromiter(map(row_names.looks_like_identifier, first.names), bool)[columns]
+        return np.asarray(is_suspect)
 
     def _judge(self, column: int) -> None:
         self._verdicts[column] = judge(self._first, column, Kind(self._kinds[column]), self._samples[column])

@@ -35,9 +35,12 @@ def _runs(sizes: Sequence[int], row_bytes: int) -> Iterator[range]:
     yield range(first, len(sizes))
 
 
-def _batches(file: File, columns: Sequence[int], groups: range, rows: int) -> Iterator[pa.RecordBatch]:
+def _batches(
+    file: File, columns: Sequence[int], groups: range, rows: int, metadata: Any = None
+) -> Iterator[pa.RecordBatch]:
     with file.blamed(), file.for_arrow() as stream:
-        reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=_BUFFER_BYTES if len(columns) < 2000 else 0)
+        buffer = _BUFFER_BYTES if len(columns) * _BUFFER_BYTES < 2 * PART_BYTES else _BUFFER_BYTES // 16
+        reader = pq.ParquetFile(stream, metadata=metadata, pre_buffer=False, buffer_size=buffer)
         names = reader.schema_arrow.names
         wanted = [names[column] for column in columns]
         for batch in reader.iter_batches(rows, list(groups), list(dict.fromkeys(wanted)), use_threads=False):
@@ -72,7 +75,7 @@ def from_parquet(file: File) -> Source:
         notes.append(f"{file.name} has a row group of {max(sizes):,} rows; smaller ones would be read side by side")
 
     def sample(columns: list[int]) -> list[Any]:
-        for batch in _batches(file, columns, range(len(sizes)), SAMPLE_ROWS) if any(sizes) else ():
+        for batch in _batches(file, columns, range(len(sizes)), SAMPLE_ROWS, metadata) if any(sizes) else ():
             return list(batch.columns)
         return [pa.nulls(0, types[column]) for column in columns]
 

@@ -18,6 +18,10 @@ _IDENTIFIER = re.compile(
 )
 
 
+def looks_like_identifier(name: str) -> bool:
+    return bool(_INDEX.fullmatch(name) or _IDENTIFIER.fullmatch(name))
+
+
 def is_identifier(name: str, distinct: int, rows: int) -> bool:
     """By its name, for text or whole numbers with so many different values in so many rows."""
     return bool(_INDEX.fullmatch(name) or (_IDENTIFIER.fullmatch(name) and distinct > max(2, rows / 2)))
@@ -35,7 +39,7 @@ def are_whole(values: np.ndarray) -> bool:
 def numbers_rows(values: np.ndarray, *, leading: bool) -> bool:
     """For whole numbers. `leading` is for the first column of a table without a header."""
     rows = len(values)
-    if rows < FEW_ROWS:
+    if rows < FEW_ROWS or np.ptp(values) + 1 < rows / 6:  # so narrow a range fails every test below
         return False
     steps, distinct = np.diff(values), len(np.unique(values))
     is_monotone = (steps > 0).all() or (steps < 0).all()

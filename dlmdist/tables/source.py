@@ -39,6 +39,20 @@ class Request:
     columns: Sequence[int]
     numeric: Sequence[int] = ()
     """The columns that will become numbers, for readers that parse faster when they know."""
+    features: int = 0
+    """How many of the columns, from the first, are features."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Stands in for an Arrow table whose numeric columns are too many to handle one by one."""
+
+    num_rows: int
+    columns: Sequence[Any]
+    """Arrow arrays, and None for those in the matrix."""
+    places: np.ndarray
+    """Where the matrix's columns are among them. Only features are in it."""
+    matrix: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,8 @@ def judge(source: Source, column: int, kind: Kind, sample: pa.Array) -> Verdict:
     values = values[~np.isnan(values)]
     if not len(values) or not row_names.are_whole(values):
         return "number"
-    if name and row_names.is_identifier(name, len(np.unique(values)), len(values)):
+    is_suspect = name is not None and row_names.looks_like_identifier(name)
+    if is_suspect and row_names.is_identifier(name or "", len(np.unique(values)), len(values)):
         return "index"
     return (
         "counter" if row_names.numbers_rows(values, leading=column == 0 and not name and not source.bare) else "number"
@@ -54,7 +55,7 @@ def judge(source: Source, column: int, kind: Kind, sample: pa.Array) -> Verdict:
 
 def are_numbers(samples: Sequence[pa.Array], decimal: str) -> np.ndarray:
     """For text columns of one length, whether each has numbers and no words. Judging each would be far slower."""
-    texts = cells.trimmed(pa.concat_arrays(samples))
+    texts = cells.trimmed(cells.concatenate(samples))
     is_number = cells.matches(texts, cells.number_pattern(decimal))
     is_fine = is_number.copy()
     words, codes = cells.distinct(texts.filter(cells.from_numbers(~is_number)))

@@ -288,3 +288,20 @@ def test_public_files(name, label, shape, counts, shared, read):
     block = read(open_table(shared / "data" / name, label))
     assert block.features.shape == shape
     assert np.unique(block.label_values(), return_counts=True)[1].tolist() == counts
+
+
+@pytest.mark.parametrize("container", ["pandas", "dask", "csv", "parquet"])
+def test_a_wide_table_with_text_and_an_identifier_in_the_middle(container, tmp_path, read):
+    random = np.random.default_rng(0)
+    numbers = pd.DataFrame(random.integers(99, size=(40, 700)) / 4).add_prefix("gene")
+    numbers["gene5"] = numbers["gene5"].astype(np.int16)
+    frame = numbers.copy()
+    frame.insert(350, "sample_id", np.arange(40))
+    frame.insert(300, "site", ["a", "b"] * 20)
+    frame.insert(0, "outcome", np.repeat([0, 1], 20))
+    table = open_table(FRAMES[container](frame, tmp_path), "outcome")
+    block = read(table)
+    assert "'sample_id' is left out" in table.notes[0]
+    assert np.array_equal(np.delete(block.features, 300, axis=1), numbers)
+    assert [block.categories[code] for code in block.features[:, 300]] == frame["site"].tolist()
+    assert block.labels.tolist() == frame["outcome"].tolist()
