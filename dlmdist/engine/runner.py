@@ -18,7 +18,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 from threadpoolctl import ThreadpoolController
 
-from dlmdist.engine.clusters import ClusterError
+from dlmdist.engine.clusters.ticket import BATCHING_SECONDS, ClusterError
 from dlmdist.tables.blocks import Block
 
 Result = TypeVar("Result")
@@ -38,6 +38,8 @@ class Runner:
     def __init__(self, threads: int | None = None, *, local: bool = False) -> None:
         self.client: Any = None if local else _active_client()
         self._local_threads = threads or dask.config.get("num_workers", None) or CPU_COUNT
+        if self.client and self.client.scheduler_comm:  # by default it holds a round back for up to 10 ms
+            self.client.scheduler_comm.interval = BATCHING_SECONDS
 
     @property
     def threads(self) -> int:
@@ -107,7 +109,8 @@ class Runner:
                 return list(self.client.compute(_delayed(function, jobs)))
             # A name for each call, since Dask ignores where the inputs are once many tasks share a name.
             name = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid4().hex}"
-            return [self.client.submit(_run, function, *job, key=(name, at)) for at, job in enumerate(jobs)]
+            keys, whole_jobs = [(name, at) for at in range(len(jobs))], [(function, *job) for job in jobs]
+            return list(self.client.map(_run_job, whole_jobs, key=keys, pure=False)) if jobs else []
 
     def _deal(self, jobs: list[Job]) -> list[Job]:
         """Puts one worker's copy in the place of each replicated value. Dask then sends the task to that worker."""
@@ -170,7 +173,7 @@ def _make_once(name: str, function: Callable[..., Any], *arguments: Any) -> _Rep
 
 
 def weigh(value: Any) -> int:
-    """A dataclass's size for Dask, which would take it for a few bytes, and move it to a task instead of the reverse."""
+    """A dataclass's size for Dask, which would guess a few bytes, and move it to a task instead of the reverse."""
     return sum(map(weigh, vars(value).values())) if is_dataclass(value) else int(sizeof(value))
 
 
@@ -219,3 +222,7 @@ _serial_blas = _SerialBlas()
 def _run(function: Callable[..., Result], *arguments: Any) -> Result:
     with _serial_blas:
         return function(*(item.value if isinstance(item, _Replica) else item for item in arguments))
+
+
+def _run_job(job: Job) -> Any:
+    return _run(*job)

@@ -43,10 +43,11 @@ class Plan:
     def describe(self) -> str:
         dataset, options, book, have = self.dataset, self.options, self.book, self.have
         size = "" if dataset.table.nbytes is None else f", about {format_bytes(dataset.table.nbytes)}"
+        classes = len(dataset.class_counts[0])
         passes = "kept in memory" if self.keeps_table else "read again for each pass"
         return "\n".join(
             [
-                f"Table:   {dataset.rows:,} rows, {book.columns:,} columns, {len(dataset.class_counts[0])} classes{size}",
+                f"Table:   {dataset.rows:,} rows, {book.columns:,} columns, {classes} classes{size}",
                 f"         in {len(dataset.table.parts):,} parts, {passes}",
                 f"Workers: {have.workers}, with {have.threads} threads in all and {format_bytes(have.memory)} each",
                 f"Search:  {'greedy' if options.greedy else 'refine'}, over {', '.join(KINDS[k] for k in book.kinds)}",

@@ -49,7 +49,7 @@ def connect(
             if launch.tasks > 1 and not _first_meeting.acquire(blocking=False):
                 raise ClusterError("the other tasks left after the first `connect` block; do all the work in one")
             stack.enter_context(_tidy_on_sigterm())
-            crew = stack.enter_context(closing(Crew(size)))
+            crew = stack.enter_context(closing(Crew(size, launch.tasks_here)))
             crew.hire()
             if launch.rank > 0:
                 _serve(crew)

@@ -19,14 +19,17 @@ from dlmdist.engine.clusters.ticket import Ticket
 
 DISMISSED = 0
 NO_SCHEDULER = 3
+_COORDINATOR_BYTES = 300 << 20
+"""Left free on every node, since a plan goes by the smallest worker anyway."""
 _STEADY_SECONDS = 60
 _MAX_EARLY_DEATHS = 5
 _ONE_THREAD_EACH = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Crew:
-    def __init__(self, size: int) -> None:
-        cores, memory = limits.cores(), limits.memory()
+    def __init__(self, size: int, tasks_here: int) -> None:
+        cores, whole = limits.cores(), limits.memory()
+        memory = max(whole // 2, whole - _COORDINATOR_BYTES // tasks_here)
         self._shares = [{"threads": max(1, (cores + i) // size), "memory": memory // size} for i in range(size)]
         self._processes: list[subprocess.Popen[bytes]] = []
         self._keepers: list[threading.Thread] = []
