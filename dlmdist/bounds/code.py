@@ -13,7 +13,7 @@ from typing import NamedTuple
 from dlmdist.bounds.tails import log_choose
 
 BALL, HOLE, HALFSPACE, THRESHOLD = range(4)
-UNSCALED, STANDARDISED, WEIGHTED = range(3)
+UNSCALED, STANDARDISED, WEIGHTED, CONTRASTED = range(4)
 COLUMN_WEIGHTS = (0.0, 0.25, 0.5, 1.0)
 GRID_LEVELS = 11
 GRID_CELLS = 1 << GRID_LEVELS
@@ -90,9 +90,13 @@ class Codebook:
         anchors = {row for clause in draft.clauses for row in clause.anchors}
         return anchors | {clause.cut for clause in draft.clauses if not self.on_grid(clause)}
 
+    def scaling_rows(self, scaling: Scaling) -> int:
+        """How many first rows of the draw the scales are read from. Telling the classes apart takes more."""
+        return {UNSCALED: 0, CONTRASTED: min(self.sample, 4 * self.reference)}.get(scaling.mode, self.reference)
+
     def set_aside(self, draft: Draft) -> int:
         """How many first rows of the draw the decoder reads, whether or not a rule names them."""
-        return self.reference if draft.uses_distances and (self.refined or draft.scaling.mode != UNSCALED) else 0
+        return max(self.reference * self.refined, self.scaling_rows(draft.scaling)) if draft.uses_distances else 0
 
 
 class Parsed(NamedTuple):
@@ -172,7 +176,7 @@ def parse(book: Codebook, message: Sequence[int]) -> Parsed:
     draft = Draft(clauses, default)
     before_scaling = reader.nats
     if book.may_scale and draft.uses_distances:
-        mode = reader.uniform(3)
+        mode = reader.uniform(CONTRASTED + 1)
         seen: Counter[int] = Counter()
         weights = [reader.urn(seen, len(COLUMN_WEIGHTS)) for _ in range(book.columns if mode == WEIGHTED else 0)]
         draft = draft._replace(scaling=Scaling(mode, tuple(weights)))

@@ -1,6 +1,6 @@
 """What refinement reads on a worker: distances from the pool to the sample, and the ranks in each column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, pairwise, zip_longest
 
@@ -14,6 +14,7 @@ from dlmdist.engine.workdir import Store, Workdir, fingerprint
 from dlmdist.scoring.anchors import rule_cells
 from dlmdist.scoring.grid import GRID_ROWS
 from dlmdist.scoring.metric import Metric, dense_columns, is_dense
+from dlmdist.scoring.moments import column_moments
 from dlmdist.scoring.sketch import Approximation, transpose_top_bits
 
 _TILE_CELLS = 1 << 23
@@ -21,6 +22,7 @@ _RANK_CELLS = 1 << 23
 _SMALL_CELLS = 1 << 21
 _PROBE_CELLS = 1 << 22
 _MAX_LINES = 1024
+_REMEMBERED_BYTES = 1 << 25
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Board:
     table: np.ndarray
     sketch: np.ndarray
     lines: Ranks
+    _remembered: dict[Clause, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def all_rows(self) -> np.ndarray:
@@ -54,6 +57,13 @@ class Board:
 
     def fires(self, clause: Clause) -> np.ndarray:
         """Where the search believes that a rule fires. Lists are counted exactly before one is selected."""
+        if (fired := self._remembered.get(clause)) is None:
+            if len(self._remembered) * len(self.labels) > _REMEMBERED_BYTES:
+                self._remembered.clear()
+            fired = self._remembered[clause] = self._fires(clause)
+        return fired
+
+    def _fires(self, clause: Clause) -> np.ndarray:
         if clause.kind != THRESHOLD:
             return self.cells(clause, self.all_rows) < clause.cut
         line = self.line(clause.first)
@@ -67,7 +77,7 @@ class Board:
 def board_bytes(book: Codebook) -> int:
     pool = book.pool if book.kinds != (THRESHOLD,) else 0
     lines = min(book.columns, _MAX_LINES, max(64, _RANK_CELLS // book.sample)) if THRESHOLD in book.kinds else 0
-    return (6 * pool + 4 * lines) * book.sample
+    return (6 * pool + 4 * lines) * book.sample + _REMEMBERED_BYTES
 
 
 def rank_columns(sample: Sample, book: Codebook) -> Ranks:
@@ -92,25 +102,10 @@ def rank_columns(sample: Sample, book: Codebook) -> Ranks:
 
 
 def _separation(sample: Sample, book: Codebook) -> np.ndarray:
-    """Each column's share of variance that lies between the classes."""
+    """How far apart the classes lie in each column, against its spread."""
     rows = max(2000, _PROBE_CELLS // book.columns) if is_dense(sample.features) else book.sample
-    features, labels = sample.features[:rows], sample.labels[:rows]
-    origin = np.nan_to_num(features[0], nan=0.0).astype(np.float64) if is_dense(features) else None
-    sums, squares = np.zeros((book.classes, book.columns)), np.zeros(book.columns)
-    step = max(1, _PROBE_CELLS // book.columns) if origin is not None else rows
-    for label in range(book.classes):
-        members = np.flatnonzero(labels == label)
-        for start in range(0, len(members), step):
-            piece = features[members[start : start + step]]
-            if origin is not None:
-                piece = piece - origin
-            cells = piece if origin is not None else piece.data
-            cells[np.isnan(cells)] = 0
-            sums[label] += piece.sum(axis=0)
-            squares += (piece * piece).sum(axis=0)
-    mean_part = sums.sum(axis=0) ** 2 / len(labels)
-    between = (sums**2 / np.maximum(np.bincount(labels, minlength=book.classes), 1)[:, None]).sum(axis=0) - mean_part
-    return np.asarray(between / np.maximum(squares - mean_part, 1e-300))
+    moments = column_moments(sample.features[:rows], sample.labels[:rows])
+    return np.asarray(moments.contrasts / np.maximum(moments.deviations, 1e-300))
 
 
 def small_board(sample: Sample, lines: Ranks, book: Codebook, metric: Metric) -> Board:
@@ -128,7 +123,7 @@ def small_board(sample: Sample, lines: Ranks, book: Codebook, metric: Metric) ->
 def hold_board(
     runner: Runner, sample: Held, lines: Held, book: Codebook, metric: Metric, workdir: Workdir | None
 ) -> Held:
-    """Every worker gets the whole board. Its tiles of anchors are read from the store, sent, or computed on the spot."""
+    """Every worker gets the whole board. Its tiles are read from the store, sent, or computed on the spot."""
     if book.kinds == (THRESHOLD,) or (workdir is None and book.pool * book.sample <= _SMALL_CELLS):
         return runner.replicate(_without_tiles, sample, lines, book, metric)
     have, store, tiles = resources(runner), Store(None), []

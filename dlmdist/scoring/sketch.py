@@ -11,13 +11,15 @@ from dlmdist.scoring.metric import Metric, is_dense
 _PRODUCT_COLUMNS = 24
 _PROBE_ROWS = 256
 _LARGEST = 1e15
+_MAX_NORM = 1 << 24
 
 
 class Approximation:
     """D between the first rows of `features` and all of them, in float32, up to a shift and a positive factor.
 
     Wide rows are rounded to whole numbers with a norm under 2^12. Every partial sum of their products is then a whole
-    number under 2^24, so a float32 matrix product is exact in whatever order it adds.
+    number under 2^24, so a float32 matrix product is exact in whatever order it adds. The few longer rows get exact
+    distances.
     """
 
     def __init__(self, metric: Metric, features: Any) -> None:
@@ -37,20 +39,29 @@ class Approximation:
         longest = max(1.0, 4090 - np.sqrt(len(centre)) / 2)
         self.unit = float(min(2 * lengths.max(), 8 * (np.median(lengths) or np.inf)) or 1.0) / longest
         self.rounded = np.empty((len(features), len(centre)), np.float32)
-        self.norms = _round_rows(features, metric.columns, metric.factors, centre, self.unit, longest, self.rounded)
+        self.norms = _round_rows(features, metric.columns, metric.factors, centre, self.unit, self.rounded)
+        self.outlying = self.norms >= _MAX_NORM
+
+    def _exact(self, anchors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self.metric.between(anchors if self.metric.precomputed else self.features[anchors], self.features, rows)
 
     def _distances(self, anchors: np.ndarray, rows: int) -> np.ndarray:
-        metric = self.metric
         if self.rounded is None:
-            return metric.between(anchors if metric.precomputed else self.features[anchors], self.features[:rows])
+            return self._exact(anchors, np.arange(rows))
+        metric, area = self.metric, np.float64(self.unit**2)
         products = self.rounded[anchors] @ self.rounded[:rows].T
         if metric.form == sums.PRODUCTS:
-            area = self.unit**2
-            return metric.from_products(
-                products * np.float64(area), self.norms[anchors] * area, self.norms[:rows] * area
-            )
-        _to_squares(products, self.norms[anchors], self.norms)
-        return metric.from_squares(products * np.float64(self.unit**2)) if metric.name == "rbf" else products
+            distances = metric.from_products(products * area, self.norms[anchors] * area, self.norms[:rows] * area)
+        else:
+            _to_squares(products, self.norms[anchors], self.norms)
+            distances = metric.from_squares(products * area) if metric.name == "rbf" else products
+        unit = area if distances is products else 1.0
+        with np.errstate(over="ignore"):
+            if len(far := np.flatnonzero(self.outlying[:rows])):
+                distances[:, far] = self._exact(anchors, far) / unit
+            if len(far := np.flatnonzero(self.outlying[anchors])):
+                distances[far] = self._exact(anchors[far], np.arange(rows)) / unit
+        return distances
 
     def fill(self, anchors: np.ndarray, out: np.ndarray) -> None:
         """Writes anchors by rows."""
@@ -69,29 +80,17 @@ def has_plain_products(metric: Metric, features: Any) -> bool:
 
 @kernel
 def _round_rows(
-    features: np.ndarray,
-    columns: np.ndarray,
-    factors: np.ndarray,
-    centre: np.ndarray,
-    unit: float,
-    longest: float,
-    out: np.ndarray,
+    features: np.ndarray, columns: np.ndarray, factors: np.ndarray, centre: np.ndarray, unit: float, out: np.ndarray
 ) -> np.ndarray:
-    """Returns the squared norms. An outlying row is pulled in to the length `longest`."""
-    norms, values = np.empty(len(features)), np.empty(len(columns))
+    """Returns the squared norms."""
+    norms = np.empty(len(features))
     for r in range(len(features)):
         row, target = features[r], out[r]
         for j in range(len(columns)):
-            values[j] = (row[columns[j]] * factors[j] - centre[j]) * (1 / unit)
-        shrink = 1.0
-        while True:
-            norm = 0
-            for j in range(len(columns)):
-                target[j] = np.rint(max(-1e6, min(1e6, values[j] * shrink)))
-                norm += np.int64(np.int32(target[j])) ** 2
-            if norm < 1 << 24:
-                break
-            shrink *= longest / np.sqrt(norm)
+            target[j] = np.rint(max(-1e4, min(1e4, (row[columns[j]] * factors[j] - centre[j]) * (1 / unit))))
+        norm = 0
+        for j in range(len(columns)):
+            norm += np.int64(np.int32(target[j])) ** 2
         norms[r] = norm
     return norms
 

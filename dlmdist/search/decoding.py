@@ -47,7 +47,7 @@ def decode(problem: Problem, message: Sequence[int], read: Reader) -> Decoded:
     block = read(places, np.array(anchors, np.int64))
     labels = block.class_indexes(problem.classes)
     label_of = dict(zip(places.tolist(), labels.tolist(), strict=True))
-    scales = column_scales(draft.scaling, book, block.features[:set_aside])
+    scales = column_scales(draft.scaling, book, block.features, labels)
     metric = problem.metric(scales)
     anchor_rows = np.arange(len(anchors)) if metric.precomputed else block.features[places.searchsorted(anchors)]
 

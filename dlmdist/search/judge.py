@@ -6,7 +6,7 @@ import numpy as np
 
 from dlmdist.bounds.code import Codebook, Draft, encode, parse
 from dlmdist.bounds.tails import binomial_bound, kl_bound
-from dlmdist.search.moves import Goal
+from dlmdist.search.editor import Goal
 
 _LUCK_PER_NAT = 0.7
 """About how many errors a search saves by luck, for each nat that it spends."""
@@ -22,17 +22,17 @@ class Judge:
     rows: int
     """In the whole table."""
     worth: float
-    """Of the rows on which errors are counted."""
+    """Of the sample."""
     seen: int
-    """Their number."""
+    """Its rows that are worth anything."""
     delta: float
     fixed_price: float | None
 
     @classmethod
     def of(cls, goal: Goal, labels: np.ndarray, rows: int, delta: float, select: str) -> "Judge":
-        worth = float(goal.worth(labels).sum(dtype=np.float64)) or 1.0
-        pool = labels[: goal.book.pool].tolist()
-        return cls(goal.book, pool, rows, worth, len(labels), delta, _PRICE_BY_SELECTION.get(select))
+        worth, pool = goal.worth(labels), labels[: goal.book.pool].tolist()
+        total, seen = float(worth.sum(dtype=np.float64)) or 1.0, int(np.count_nonzero(worth)) or 1
+        return cls(goal.book, pool, rows, total, seen, delta, _PRICE_BY_SELECTION.get(select))
 
     def nats(self, draft: Draft) -> float:
         return parse(self.book, encode(self.book, draft, self.labels)).nats
@@ -40,7 +40,7 @@ class Judge:
     @property
     def _luck(self) -> float:
         """The error rate that a nat gains on the sample and not on the table."""
-        return _LUCK_PER_NAT * (1 / self.seen - 1 / self.rows)
+        return _LUCK_PER_NAT * (1 - self.book.sample / self.rows) / self.seen
 
     def _terms(self, draft: Draft, rate: float) -> tuple[float, int, float]:
         nats = self.nats(draft)
@@ -61,5 +61,5 @@ class Judge:
 
     def estimate(self, draft: Draft, wrong: int) -> tuple[int, float]:
         """The errors on all rows and the certificate, for a list that errs on `wrong` rows of the sample."""
-        rate, counted, nats = self._terms(draft, wrong / self.seen)
+        rate, counted, nats = self._terms(draft, wrong / self.book.sample)
         return round(rate * self.rows), binomial_bound(counted, round(rate * counted), nats, self.delta)

@@ -4,19 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlmdist.bounds.code import COLUMN_WEIGHTS, STANDARDISED, WEIGHTED, Scaling
-from dlmdist.engine.board import small_board
+from dlmdist.bounds.code import COLUMN_WEIGHTS, CONTRASTED, STANDARDISED, THRESHOLD, WEIGHTED, Scaling
+from dlmdist.engine.board import rank_columns, small_board
 from dlmdist.engine.sample import Sample
-from dlmdist.scoring.metric import dense_columns
+from dlmdist.scoring.metric import Metric, dense_columns
+from dlmdist.scoring.moments import column_moments
 from dlmdist.scoring.relevance import column_weights
+from dlmdist.search.editor import Goal
 from dlmdist.search.judge import Judge
-from dlmdist.search.moves import Goal
 from dlmdist.search.problem import Geometry, Problem
 from dlmdist.search.refine import walk_alone
-from dlmdist.search.scaling import column_scales
-from dlmdist.search.walk import T, Walk
+from dlmdist.search.scaling import column_scales, share_a_unit
+from dlmdist.search.walk import Effort, T, Walk
 
 _MAX_WEIGHTED_COLUMNS = 200
+_MIN_CONTRASTED_COLUMNS = 50
 _NEIGHBOURS = 512
 
 
@@ -25,29 +27,24 @@ def choose_geometry(problem: Problem) -> Geometry:
     if not book.may_scale:
         return Geometry(Scaling(), problem.metric(None))
     problem.progress("choosing column scales", 0, None)
-    rows = min(book.sample, max(book.reference, min(T("PROWS", 6000), (1 << 23) // book.columns)))
+    rows = min(book.sample, max(8 * book.reference, min(T("PROWS", 6000), (1 << 23) // book.columns)))
+    # Thresholds are left out, since they are the same under every scaling and would hide the difference.
+    kinds = tuple(kind for kind in book.kinds if kind != THRESHOLD)
+    pool = min(book.pool, rows, T("PPOOL", 256))
+    book = replace(book, sample=rows, pool=pool, kinds=kinds, refined=True, constrained=False, one_output=False)
     sample = runner.hold(Sample.take, problem.sample, slice(rows))
-    goal = Goal(book, options.class_weights, min(options.max_rules, 30), None)
+    goal = Goal(book, options.class_weights, min(options.max_rules, 30), None, Scaling())
     choices = [Geometry(each, problem.metric(scales)) for each, scales in runner.call(_scalings, sample, goal)]
     if len(choices) == 1:
         return choices[0]
-    # Thresholds are left out, since they are the same under every scaling and would hide the difference.
-    kinds = tuple(kind for kind in book.kinds if kind != 3)
-    small = replace(
-        book,
-        sample=rows,
-        pool=min(book.pool, rows, T("PPOOL", 256)),
-        kinds=kinds,
-        refined=True,
-        constrained=False,
-        one_output=False,
-    )
-    goal = replace(goal, book=small)
-    judge = Judge.of(goal, problem.labels[:rows], problem.dataset.rows, options.delta, "bound")
-    scores = runner.map(_try, [(sample, choice, goal, judge, options.seed) for choice in choices])
+    jobs = [
+        (sample, metric, replace(goal, scaling=scaling), problem.dataset.rows, options.delta, options.seed)
+        for scaling, metric in choices
+    ]
+    scores = runner.map(_try, jobs)
     if T("V", 0):
         print(
-            [(c.scaling.mode, round(s, 4)) for c, s in zip(choices, scores)],
+            [(c.scaling.mode, round(s, 4)) for c, s in zip(choices, scores, strict=True)],
             "".join(map(str, choices[-1].scaling.weights)),
         )
     if (forced := T("MODE", -1)) >= 0:
@@ -56,42 +53,42 @@ def choose_geometry(problem: Problem) -> Geometry:
 
 
 def _scalings(sample: Sample, goal: Goal) -> list[tuple[Scaling, np.ndarray | None]]:
-    book = goal.book
-    reference = sample.block.features[: book.reference]
-    standard = column_scales(Scaling(STANDARDISED), book, reference)
+    """The scalings that are worth a trial, with their scales."""
+    book, features, labels = goal.book, sample.block.features, sample.labels
+    standard = column_scales(Scaling(STANDARDISED), book, features, labels)
     assert standard is not None
     scalings = [Scaling()]
     if standard.any():
-        scalings.append(Scaling(STANDARDISED))
-    if standard.any() and 1 < book.columns <= _MAX_WEIGHTED_COLUMNS:
-        scalings.append(Scaling(WEIGHTED, _relevance(sample, goal, standard)))
-    return [(scaling, column_scales(scaling, book, reference)) for scaling in scalings]
+        reference = slice(book.reference)
+        if book.categorical or not share_a_unit(column_moments(features[reference], labels[reference]).ranges):
+            scalings.append(Scaling(STANDARDISED))
+        if book.columns >= _MIN_CONTRASTED_COLUMNS and book.sample >= 8 * book.reference:
+            scalings.append(Scaling(CONTRASTED))
+        if 1 < book.columns <= _MAX_WEIGHTED_COLUMNS:
+            scalings.append(Scaling(WEIGHTED, _relevance(sample, goal, standard)))
+    return [(scaling, column_scales(scaling, book, features, labels)) for scaling in scalings]
 
 
 def _relevance(sample: Sample, goal: Goal, standard: np.ndarray) -> tuple[int, ...]:
+    """Each column's place in COLUMN_WEIGHTS."""
     values = dense_columns(sample.features, np.arange(len(standard))).T.astype(np.float64)
     categorical = np.isin(np.arange(len(standard)), list(goal.book.categorical))
     for column in np.flatnonzero(categorical):
         values[column] = np.unique(values[column], return_inverse=True)[1]
-    values = np.clip((values - np.nan_to_num(values[:, :1])) * standard[:, None], -1e9, 1e9).astype(
-        np.float32, order="C"
-    )
-    rows = len(sample.labels)
-    worth = goal.worth(sample.labels)
+    values -= np.nan_to_num(values[:, :1])
+    values = np.clip(values * standard[:, None], -1e9, 1e9).astype(np.float32, order="C")
+    rows, worth = len(sample.labels), goal.worth(sample.labels)
     steps = min(T("STEPS", 300), max(40, rows // 16))
     neighbours = min(rows, _NEIGHBOURS if rows > 2000 else _NEIGHBOURS // 2)
-    weights = column_weights(
-        values, categorical, sample.labels, worth / (worth.mean() or 1), neighbours, steps, T("DECAY", 0.003)
-    )
+    worth /= worth.mean() or 1
+    weights = column_weights(values, categorical, sample.labels, worth, neighbours, steps, T("DECAY", 0.003))
     factors = np.sqrt(weights * (standard > 0))
     factors /= factors.max() * T("TOP", 0.8) or 1.0
     edges = np.array(COLUMN_WEIGHTS[1:]) / np.sqrt(2)
     return tuple(edges.searchsorted(factors).tolist())
 
 
-def _try(sample: Sample, geometry: Geometry, goal: Goal, judge: Judge, seed: int) -> float:
-    from dlmdist.engine.board import rank_columns
-
-    board = small_board(sample, rank_columns(sample, goal.book), goal.book, geometry.metric)
-    start = Walk(goal.empty_list(sample.labels, geometry.scaling))
-    return walk_alone(board, goal, judge, start, T("PROUNDS", 8), seed).best.score
+def _try(sample: Sample, metric: Metric, goal: Goal, rows: int, delta: float, seed: int) -> float:
+    board = small_board(sample, rank_columns(sample, goal.book), goal.book, metric)
+    judge, effort = Judge.of(goal, sample.labels, rows, delta, "bound"), Effort(T("PROUNDS", 8), 1000)
+    return walk_alone(board, goal, judge, Walk(goal.empty_list(sample.labels)), effort, seed).best.score

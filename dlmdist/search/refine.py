@@ -21,11 +21,11 @@ from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
 from dlmdist.model.decision_list import Trial
 from dlmdist.model.schema import Schema
 from dlmdist.search import moves
+from dlmdist.search.editor import Goal
 from dlmdist.search.judge import Judge
-from dlmdist.search.moves import Goal
 from dlmdist.search.options import FOLDS, Options
 from dlmdist.search.problem import Geometry, Needs, Problem, Shortlist
-from dlmdist.search.walk import Found, T, Walk, walk_on
+from dlmdist.search.walk import Effort, Found, T, Walk, walk_on
 
 _ONE_TASK_ROWS = 3000
 _SHORTLIST = 3
@@ -52,11 +52,14 @@ def search(problem: Problem, geometry: Geometry) -> Shortlist:
     problem.progress("computing distances", 0, None)
     lines = runner.hold(rank_columns, problem.sample, book)
     board = hold_board(runner, problem.sample, lines, book, geometry.metric, problem.workdir)
-    goals = [Goal(book, options.class_weights, options.max_rules, output) for output in options.only_outputs]
-    walks = [_walk(problem, geometry, board, goal) for goal in goals]
+    goals = [
+        Goal(book, options.class_weights, options.max_rules, output, geometry.scaling)
+        for output in options.only_outputs
+    ]
+    walks = [_walk(problem, board, goal) for goal in goals]
     found = sorted((each for walk in walks for each in walk.best_by_size.values()), key=Found.rank)
     if options.select == "cv":
-        found = _cross_validated(problem, geometry, board, goals, walks)
+        found = _cross_validated(problem, board, goals, walks)
     judge = _judge(problem, goals[0])
     history = [Trial(len(each.draft.clauses), *judge.estimate(each.draft, each.wrong)) for each in found]
     on_a_sample = book.sample < problem.dataset.rows
@@ -68,47 +71,47 @@ def _judge(problem: Problem, goal: Goal) -> Judge:
     return Judge.of(goal, problem.labels, problem.dataset.rows, options.delta, options.select)
 
 
-def _walk(problem: Problem, geometry: Geometry, board: Held, goal: Goal) -> Walk:
+def _walk(problem: Problem, board: Held, goal: Goal) -> Walk:
     runner, options, judge = problem.runner, problem.options, _judge(problem, goal)
-    rounds = _rounds(problem.book)
+    effort = _effort(problem.book)
     key = ""
     if problem.workdir is not None:
         book = replace(problem.book, categorical=sorted(problem.book.categorical))  # type: ignore[arg-type]
         digest = runner.call(getattr, problem.sample, "digest")
-        key = fingerprint("walk", digest, judge.rows, options, book, geometry.scaling, goal.only_output, goal.held_out)
+        key = fingerprint("walk", digest, judge.rows, options, book, goal.scaling, goal.only_output, goal.held_out)
     checkpoint = Checkpoint(problem.workdir, key)
-    walk = checkpoint.load(Walk) or Walk(goal.empty_list(problem.labels, geometry.scaling))
+    walk = checkpoint.load(Walk) or Walk(goal.empty_list(problem.labels))
 
     def report(walk: Walk) -> None:
-        problem.progress("refining", walk.round, rounds)
+        problem.progress("refining", round(100 * effort.share(walk)), 100)
         checkpoint.save(walk, final=False)
 
     if problem.book.sample <= _ONE_TASK_ROWS:  # a round costs less than sending it
-        walk = runner.call(walk_alone, board, goal, judge, walk, rounds, options.seed)
+        walk = runner.call(walk_alone, board, goal, judge, walk, effort, options.seed)
     else:
-        walk = walk_on(runner, board, goal, judge, walk, rounds, options.seed, report)
+        walk = walk_on(runner, board, goal, judge, walk, effort, options.seed, report)
     checkpoint.save(walk, final=True)
     return walk
 
 
-def walk_alone(board: Board, goal: Goal, judge: Judge, walk: Walk, rounds: int, seed: int) -> Walk:
-    return walk_on(Runner(threads=1, local=True), board, goal, judge, replace(walk), rounds, seed, lambda walk: None)
+def walk_alone(board: Board, goal: Goal, judge: Judge, walk: Walk, effort: Effort, seed: int) -> Walk:
+    return walk_on(Runner(threads=1, local=True), board, goal, judge, walk, effort, seed, lambda walk: None)
 
 
-def _rounds(book: Codebook) -> int:
-    return T("ROUNDS", 32 if book.sample <= _ONE_TASK_ROWS else 64)
+def _effort(book: Codebook) -> Effort:
+    """A proposal's time grows with the sample, but not with the columns, which make any other learner slower."""
+    rounds = T("ROUNDS", 32 if book.sample <= _ONE_TASK_ROWS else 96)
+    return Effort(rounds, int(T("WORK", 2e8) * min(3, max(1, book.columns / 200)) / max(book.sample, 20_000)))
 
 
-def _cross_validated(
-    problem: Problem, geometry: Geometry, board: Held, goals: list[Goal], walks: list[Walk]
-) -> list[Found]:
+def _cross_validated(problem: Problem, board: Held, goals: list[Goal], walks: list[Walk]) -> list[Found]:
     """The lists found on all rows, in order of the held-out errors of the best lists no longer than each."""
     ranked = []
     for goal, walk in zip(goals, walks, strict=True):
         sizes = sorted(walk.best_by_size)
         held_out = np.zeros(len(sizes))
         for fold in range(FOLDS):
-            trial = _walk(problem, geometry, board, replace(goal, folds=FOLDS, held_out=fold))
+            trial = _walk(problem, board, replace(goal, folds=FOLDS, held_out=fold))
             fitted = [_best_up_to(trial, size) for size in sizes]
             held_out += problem.runner.call(_errors, board, goal, [each.draft for each in fitted])
             held_out -= [each.errors for each in fitted]

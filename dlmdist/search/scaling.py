@@ -1,44 +1,46 @@
-"""Column scales, as the decoder reads them from the message and the reference rows."""
+"""Column scales, as the decoder reads them from the message and the set-aside rows."""
 
+import os
 from typing import Any
 
 import numpy as np
 
-from dlmdist.bounds.code import COLUMN_WEIGHTS, UNSCALED, WEIGHTED, Codebook, Scaling
-from dlmdist.scoring.metric import is_dense
+from dlmdist.bounds.code import COLUMN_WEIGHTS, CONTRASTED, UNSCALED, WEIGHTED, Codebook, Scaling
+from dlmdist.scoring.moments import Moments, column_moments
 
 
-def column_scales(scaling: Scaling, book: Codebook, reference: Any) -> np.ndarray | None:
-    """What each column is multiplied by. `reference` holds the features of the reference rows, and no others."""
+def column_scales(scaling: Scaling, book: Codebook, features: Any, labels: np.ndarray) -> np.ndarray | None:
+    """What each column is multiplied by. `features` and `labels` start with the first rows of the draw."""
     if scaling.mode == UNSCALED:
         return None
-    deviations, ranges = spreads(reference)
+    rows = slice(book.scaling_rows(scaling))
+    moments = column_moments(features[rows], labels[rows])
+    varied = moments.deviations > 1e-150
+    varied[list(book.categorical)] = False
     # The range keeps a rare flag from outweighing the other columns. A column that did not vary is left out.
-    units = np.maximum(deviations, ranges / 4)
-    units[list(book.categorical)] = 1.0
-    scales = np.divide(1.0, units, out=np.zeros_like(units), where=units > 1e-300)
+    scales = np.zeros(book.columns)
+    scales[varied] = 1 / np.maximum(moments.deviations, moments.ranges / 4)[varied]
+    if scaling.mode == CONTRASTED and varied.any():
+        scales[varied] = _contrasted(Moments(*(each[varied] for each in moments)), scales[varied])
+    scales[list(book.categorical)] = 1.0
     if scaling.mode == WEIGHTED:
         scales *= np.array(COLUMN_WEIGHTS)[list(scaling.weights)]
     # Two digits are easy to read, and the same on every machine.
     return np.array([float(f"{scale:.1e}") for scale in scales.tolist()])
 
 
-def spreads(features: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's standard deviation and range, missing values aside."""
-    step = max(1, (1 << 22) // max(1, features.shape[0]))
-    columns = features if is_dense(features) else features.tocsc()
-    deviations, ranges = np.zeros((2, features.shape[1]))
-    used = np.arange(features.shape[1]) if is_dense(features) else np.flatnonzero(np.diff(columns.indptr))
-    for start in range(0, len(used), step):
-        chosen = used[start : start + step]
-        values = np.ascontiguousarray(
-            columns[:, chosen] if is_dense(features) else columns[:, chosen].toarray(), np.float64
+def share_a_unit(ranges: np.ndarray) -> bool:
+    """Whether the columns look like pixels, or the coordinates of an embedding."""
+    ranges = ranges[ranges > 0]
+    return len(ranges) > 0 and bool(ranges.max() <= 3 * np.median(ranges))
+
+
+def _contrasted(moments: Moments, scales: np.ndarray) -> np.ndarray:
+    """Columns count for more the further apart the classes lie in them."""
+    if share_a_unit(moments.ranges):  # a pixel that is seldom lit must not be blown up
+        scales = 1 / np.hypot(
+            moments.deviations, float(os.environ.get("FLOOR", 0.5)) * np.quantile(moments.deviations, 0.9)
         )
-        values -= np.fmin.reduce(values, axis=0)
-        present = ~np.isnan(values)
-        values[~present] = 0
-        counts = np.maximum(present.sum(axis=0), 1)
-        ranges[chosen] = values.max(axis=0)
-        values -= values.sum(axis=0) / counts
-        deviations[chosen] = np.sqrt(np.square(values * present).sum(axis=0) / counts)
-    return deviations, ranges
+    contrasts = (moments.contrasts * scales) ** float(os.environ.get("POW", 1))
+    weights = contrasts + float(os.environ.get("BASE", 0.2)) * np.quantile(contrasts, 0.9)
+    return np.asarray(scales * np.sqrt(weights / (weights.max() or 1.0)))

@@ -14,6 +14,7 @@ from dlmdist.engine.workdir import Workdir
 from dlmdist.model.decision_list import DecisionList, Trial
 from dlmdist.model.settings import Settings
 from dlmdist.scoring.metric import is_dense
+from dlmdist.scoring.moments import column_moments
 from dlmdist.search import refine
 from dlmdist.search.counting import certify
 from dlmdist.search.decoding import decode
@@ -21,7 +22,6 @@ from dlmdist.search.options import Options, as_stored, codebook, draw_sizes, res
 from dlmdist.search.pilot import choose_geometry
 from dlmdist.search.plan import Plan, make_plan
 from dlmdist.search.problem import Problem, Shortlist
-from dlmdist.search.scaling import spreads
 
 Location = str | os.PathLike[str] | None
 _LARGEST_VALUE = 1e100
@@ -102,5 +102,6 @@ def _spreads(sample: Sample) -> tuple[float, ...]:
             raise ValueError(
                 f"a value is as large as {largest:.3g}, and the limit is {_LARGEST_VALUE}; rescale its column"
             )
-    deviations = spreads(features[: min(2000, max(32, _SPREAD_CELLS // features.shape[1]))])[0]
+    rows = slice(min(2000, max(32, _SPREAD_CELLS // features.shape[1])))
+    deviations = column_moments(features[rows], sample.labels[rows]).deviations
     return tuple(float(f"{deviation:.3g}") if deviation else 0.0 for deviation in deviations.tolist())

@@ -4,14 +4,15 @@ import os
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Draft
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.scoring.anchors import FRESH, POLISH, SHAKE
 from dlmdist.search import moves
+from dlmdist.search.editor import Goal, Standing
 from dlmdist.search.judge import Judge
-from dlmdist.search.moves import Goal, Request, Standing
+from dlmdist.search.moves import Request
 
 
 def T(name: str, default: Any) -> Any:
@@ -40,11 +41,22 @@ class Walk:
 
     current: Draft
     round: int = 0
+    proposals: int = 0
     best_by_size: dict[int, Found] = field(default_factory=dict)
 
     @property
     def best(self) -> Found:
         return min(self.best_by_size.values(), key=Found.rank)
+
+
+class Effort(NamedTuple):
+    """A walk ends with the cycle in which it reaches either limit."""
+
+    rounds: int
+    proposals: int
+
+    def share(self, walk: Walk) -> float:
+        return min(1.0, max(walk.round / self.rounds, walk.proposals / self.proposals))
 
 
 def walk_on(
@@ -53,16 +65,16 @@ def walk_on(
     goal: Goal,
     judge: Judge,
     walk: Walk,
-    rounds: int,
+    effort: Effort,
     seed: int,
     report: Callable[[Walk], None],
 ) -> Walk:
     """In each cycle the list is kicked, grows while nats are cheap, and then shrinks at their true price."""
-    walk = Walk(walk.current, walk.round, dict(walk.best_by_size))
+    walk = Walk(walk.current, walk.round, walk.proposals, dict(walk.best_by_size))
     standing = runner.call(moves.stand, board, goal, walk.current)
     score, price = _record(walk, standing, judge)
     cycle = T("CYCLE", 8)
-    while walk.round < rounds:
+    while walk.round % cycle or effort.share(walk) < 1:
         dice = random.Random(f"{seed} {walk.round}")
         phase = walk.round % cycle
         if phase == 0 and walk.round:
@@ -72,11 +84,11 @@ def walk_on(
         price *= T("LOW", 0.5) if phase < cycle * T("LOWSHARE", 0.6) else 1.0
         requests = _requests(standing, goal, dice)
         tasks = min(runner.threads, len(requests))
-        jobs = [(board, goal, price, standing, requests[task::tasks]) for task in range(tasks)]
+        jobs = [(board, goal, price, standing.draft, requests[task::tasks]) for task in range(tasks)]
         answers = runner.map(moves.propose, jobs)
         offers = [answers[place % tasks][place // tasks] for place in range(len(requests))]
         standing = runner.call(moves.apply, board, goal, price, standing.draft, [offer for offer in offers if offer])
-        walk.current, walk.round = standing.draft, walk.round + 1
+        walk.current, walk.round, walk.proposals = standing.draft, walk.round + 1, walk.proposals + len(requests)
         score, price = _record(walk, standing, judge)
         report(walk)
     return walk
