@@ -94,7 +94,10 @@ def draw_sizes(options: Options, rows: int, width: int) -> tuple[int, int, int]:
     """The sample, the pool and the reference rows. They depend on shape and settings alone, as the code requires."""
     reference = min(rows, max(3, math.isqrt(rows)), 1024)
     if options.candidates == "all" or (
-        options.greedy and options.kinds == (THRESHOLD,) and options.candidates == "auto"
+        options.greedy
+        and options.kinds == (THRESHOLD,)
+        and options.candidates == "auto"
+        and rows * max(width, 64) <= _SAMPLE_CELLS
     ):
         return rows, rows, reference
     wide = options.metric != "precomputed"

@@ -1,0 +1,140 @@
+"""What a worker does in a round. All that it remembers is a cache: a task's arguments decide its result."""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dlmdist.bounds.code import BALL, HALFSPACE
+from dlmdist.engine.greedy.group import Categories, Group
+from dlmdist.engine.greedy.layout import Family, Layout
+from dlmdist.engine.greedy.sources import Centres, Columns, Pairs, Sources
+from dlmdist.engine.greedy.space import Lines, Order, Space
+from dlmdist.engine.greedy.storing import CodeStore
+from dlmdist.engine.sample import Sample
+from dlmdist.scoring.greedy.buckets import TILE
+from dlmdist.scoring.greedy.lanes import FAMILY, NO_TIE, Lanes
+from dlmdist.scoring.greedy.prefixes import pack, unpack
+from dlmdist.scoring.greedy.products import transposed
+from dlmdist.scoring.metric import Metric
+
+
+class Question(NamedTuple):
+    """The lanes of a round, with sets of rows packed."""
+
+    slots: np.ndarray
+    uncovered: np.ndarray
+    guarded: np.ndarray
+    weights: np.ndarray
+    hopeful: np.ndarray
+
+
+class Answer(NamedTuple):
+    """For each lane: the best usefulness, or 0 for no rule; the rule as in `Lanes.rules`; and where it fires."""
+
+    best: np.ndarray
+    rules: np.ndarray
+    fires: np.ndarray
+
+
+class Commons:
+    """What the shards on one worker share."""
+
+    def __init__(
+        self,
+        order: Order,
+        metric: Metric,
+        source: Sample | Lines,
+        layout: Layout,
+        code_store: CodeStore | None,
+        pair_store: Lines | None,
+    ) -> None:
+        self._recipe = (order, metric, source, layout, code_store, pair_store)
+        self.space, self.code_store, self._pair_store = Space(order, metric, source), code_store, pair_store
+        self.sources = {family.kind: self._sources(family, layout) for family in layout.families}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Commons, self._recipe
+
+    def _sources(self, family: Family, layout: Layout) -> Sources:
+        if family.kind == HALFSPACE:
+            return Pairs(self.space, family, layout.book, self._pair_store)
+        return (Centres if family.kind == BALL else Columns)(self.space, family, layout.book)
+
+
+class Shard:
+    """Every so many panels of each family."""
+
+    def __init__(self, layout: Layout, number: int) -> None:
+        self.layout, self.number = layout, number
+        self._groups: list[Group | Categories] | None = None
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shard, (self.layout, self.number)
+
+    def __sizeof__(self) -> int:
+        """What it will grow to, so that Dask sends the tasks here and does not move the shard."""
+        return self.layout.shard_bytes + (1 << 26)
+
+    def groups(self, commons: Commons) -> list[Group | Categories]:
+        with self._lock:
+            if self._groups is None:
+                self._groups = self._make_groups(commons)
+            return self._groups
+
+    def _make_groups(self, commons: Commons) -> list[Group | Categories]:
+        layout, start = self.layout, self.number
+        groups: list[Group | Categories] = []
+        for family in layout.families:
+            sources = commons.sources[family.kind]
+            sources.family, count = family, -(-sources.count // family.side)
+            if panels := range(start, count, layout.shards):
+                groups.append(Group(sources, panels, layout, commons.code_store if family.kind == BALL else None))
+            start = (start - count) % layout.shards
+        if columns := sorted(layout.categorical)[start :: layout.shards]:
+            groups.append(Categories(commons.space, np.array(columns), layout))
+        return groups
+
+    def build(self, commons: Commons, share: float) -> None:
+        with self._lock:
+            for group in self.groups(commons):
+                group.build(share)
+
+    def answer(self, commons: Commons, question: Question) -> Answer:
+        order, size = commons.space.order, len(question.slots)
+        uncovered, guarded = (unpack(rows, len(order.labels)) for rows in (question.uncovered, question.guarded))
+        best, rules = np.zeros(size), np.full((size, FAMILY + 1), -1)
+        rules[:, 0] = NO_TIE
+        slots, weights, hopeful = question.slots.copy(), question.weights.copy(), question.hopeful.copy()  # writable
+        constrained = self.layout.book.constrained
+        lanes = Lanes(slots, uncovered, guarded, weights, hopeful, constrained, order.labels, order.ranks, best, rules)
+        fires = np.zeros_like(question.uncovered)
+        with self._lock:
+            groups, self._groups = self.groups(commons), None  # a failure must not leave half an update behind
+            for number, group in enumerate(groups):
+                group.improve(lanes, number)
+            for number, group in enumerate(groups):
+                if (won := rules[:, FAMILY] == number).any():
+                    fires[won] = pack(group.fires(rules[won]))
+            self._groups = groups
+        return Answer(best, rules, fires)
+
+
+def mirror(commons: Commons, first: int, second: int, targets: dict[int, np.ndarray] | None) -> None:
+    """Codes two panels against each other's rows from one product, into the panels' `targets` or else the store."""
+    centres, products = commons.sources[BALL], commons.space.products
+    assert products is not None
+    rows, side = commons.space.all_rows, centres.family.side
+    blocks = {panel: slice(panel * side, min((panel + 1) * side, len(rows))) for panel in (first, second)}
+    product = products.rows[blocks[second]] @ products.rows[centres.panel(first)].T
+    for panel, other in {first: second, second: first}.items():
+        ids, block = centres.panel(panel), blocks[other]
+        if panel != first:  # only the last panel can be padded, and it comes first
+            product = transposed(product)[: block.stop - block.start]
+        codes = np.empty((len(ids) // TILE, len(product), TILE), np.uint8)
+        products.encode(product, ids, centres.keys(panel), rows[block], centres.family.buckets, codes)
+        if targets is not None:
+            targets[panel][:, block] = codes
+        elif commons.code_store is not None:
+            commons.code_store.write(panel, block, codes)

@@ -1,0 +1,95 @@
+"""The sample's rows in the order of the search, and the exact distances between them."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dlmdist.engine.sample import Sample
+from dlmdist.engine.workdir import Store
+from dlmdist.scoring.greedy.products import Products
+from dlmdist.scoring.metric import Metric, dense_columns, is_dense
+
+
+class Order(NamedTuple):
+    """Rows by class, so that a count stays in one class's histogram, and within a class as the user has them."""
+
+    places: np.ndarray
+    """Each row's place in the draw."""
+    labels: np.ndarray
+    ranks: np.ndarray
+    """Each row's place in the user's order, which breaks ties."""
+
+    @classmethod
+    def of(cls, labels: np.ndarray, positions: np.ndarray) -> "Order":
+        by_rank = np.argsort(positions)
+        ranks = np.argsort(labels[by_rank].astype(np.int16), kind="stable")
+        return cls(by_rank[ranks], labels[by_rank[ranks]].astype(np.int32), ranks)
+
+    def pool(self, size: int) -> np.ndarray:
+        return np.flatnonzero(self.places < size)
+
+
+class Lines(NamedTuple):
+    """Exact distances from some anchors to all rows, on disk, `height` anchors to a chunk."""
+
+    store: Store
+    anchors: np.ndarray
+    height: int
+
+    def span(self, chunk: int) -> slice:
+        return slice(chunk * self.height, min((chunk + 1) * self.height, len(self.anchors)))
+
+    @property
+    def chunks(self) -> int:
+        return -(-len(self.anchors) // self.height)
+
+    def read(self, anchors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        chunks, lines = np.divmod(self.anchors.searchsorted(anchors), self.height)
+        out = np.empty((len(anchors), len(rows)))
+        for chunk in np.unique(chunks).tolist():
+            stored = self.store.read((self.span(chunk),))
+            if stored is None:
+                raise OSError(f"{self.store.url} was damaged during the run; run again to rebuild it")
+            out[chunks == chunk] = stored[np.ix_(lines[chunks == chunk], rows)]
+        return out
+
+
+class Space:
+    def __init__(self, order: Order, metric: Metric, source: Sample | Lines) -> None:
+        # Arrays that came over the network may be read-only, which would have numba compile every kernel again.
+        self.order, self.metric, self.source = Order(*map(np.array, order)), metric, source
+        self.all_rows = np.arange(len(order.places))
+
+    @property
+    def features(self) -> Any:
+        assert isinstance(self.source, Sample)
+        return self.source.features
+
+    def distances(self, anchors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if isinstance(self.source, Lines):
+            return self.source.read(anchors, rows)
+        places = self.order.places
+        return self.metric.between(self.source.anchors(self.metric, places[anchors]), self.features, places[rows])
+
+    def columns(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Rows by `columns`, which ascend."""
+        places, span = self.order.places[rows], slice(columns[0], columns[-1] + 1)
+        if is_dense(self.features):
+            values = self.features[places, span].take(columns - columns[0], axis=1)
+        elif len(columns) == 1:
+            values = dense_columns(self._by_column, span)[places]
+        else:
+            values = dense_columns(self.features, columns, places)
+        return np.ascontiguousarray(values, np.float64)
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.features.tocsc()
+
+    @cached_property
+    def products(self) -> Products | None:
+        if isinstance(self.source, Lines) or not Products.applies(self.metric, self.features):
+            return None
+        products = Products(self.metric, self.features, self.order.places)
+        return products if products.usable else None

@@ -1,0 +1,151 @@
+"""Euclidean bucket codes from a float32 matrix product. They equal the codes of the exact distances.
+
+With u = 2^-24 and N the sum of two centred rows' squared norms, the product errs by at most (columns * u) N, and by
+nothing if the rows are whole numbers with norms under 2^12. Rounding the rows, the norms and the arithmetic below adds
+less than 20 u (N + |base|). Where both ends of that interval share a bucket, the exact distance lies in it too. The
+other pairs are computed exactly.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dlmdist.scoring.compiled import kernel
+from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN, log_steps
+from dlmdist.scoring.metric import Metric
+from dlmdist.scoring.sketch import has_plain_products
+
+_ROUNDING = 2.0**-24
+_CELLS_AT_ONCE = 1 << 18
+
+
+class Products:
+    def __init__(self, metric: Metric, features: np.ndarray, places: np.ndarray) -> None:
+        """Row r of the search is `features[places[r]]`."""
+        self.metric, self.features, self.places = metric, features, places
+        width = len(metric.columns)
+        low, high = metric.scaled(np.array([features.min(axis=0), features.max(axis=0)]))
+        spread = float((high - low).max())
+        self.usable = 1e-100 < spread < 1e100
+        step = max(1, _CELLS_AT_ONCE // width)
+        small = np.square((high - low) / 2 + 0.5).sum() < 1 / _ROUNDING
+        self.whole = bool(small and (metric.factors == 1).all()) and (
+            features.dtype == np.uint8
+            or all(np.array_equal(np.rint(part), part) for part in np.split(features, range(step, len(places), step)))
+        )
+        centre = np.rint((low + high) / 2) if self.whole else np.median(metric.scaled(features[:255]), axis=0)
+        self.unit = 2.0 ** -int(np.frexp(spread)[1]) if self.usable else 1.0
+        self.rows, self.norms = np.empty((len(places), width), np.float32), np.empty(len(places))
+        for start in range(0, len(places), step):
+            centred = metric.scaled(features[places[start : start + step]])
+            centred -= centre
+            centred *= self.unit
+            self.rows[start : start + step] = centred
+            self.norms[start : start + step] = np.einsum("ij,ij->i", centred, centred)
+        self.norms32 = self.norms.astype(np.float32)
+        self.error = (24 + (0 if self.whole else width / (1 - width * _ROUNDING))) * _ROUNDING
+
+    @staticmethod
+    def applies(metric: Metric, features: Any) -> bool:
+        return metric.name == "euclidean" and 0 < len(metric.columns) < 1 << 20 and has_plain_products(metric, features)
+
+    def whole_distances(self, centres: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Exact, if the rows are `whole`."""
+        products = self.rows[centres] @ self.rows[rows].T
+        return np.asarray((self.norms[centres, None] + self.norms[rows] - 2 * products) / self.unit**2)
+
+    def encode(
+        self, products: np.ndarray, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: Any
+    ) -> None:
+        """`products` is rows by centres, and `out` tiles by rows by centres."""
+        doubts = _sure_codes(products, self.norms32[rows], self._terms(centres, keys), buckets, out)
+        self._settle(doubts, centres, keys, rows, buckets, out)
+
+    def codes(self, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: np.ndarray) -> None:
+        self.encode(self.rows[rows] @ self.rows[centres].T, centres, keys, rows, buckets, out)
+
+    def _terms(self, centres: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Tiles by terms by centres: the norm less the base, the scale, the rate, and the two parts of the error."""
+        base, scale, norms = keys[:, 0] * self.unit**2, keys[:, 1] / self.unit**2, self.norms[centres]
+        fits = (scale > 1e-20) & (scale < 1e25) & (np.abs(base) < 1e9)
+        base, scale = np.where(fits, base, 0.0), np.where(fits, scale, 0.0)
+        fixed = np.where(fits, scale * (self.error * (norms + np.abs(base)) + 1e-30), 1e30)
+        terms = np.array([norms - base, scale, keys[:, 2], scale * self.error, fixed], np.float32)
+        return np.ascontiguousarray(terms.reshape(5, -1, min(TILE, len(centres))).swapaxes(0, 1))
+
+    def _settle(
+        self, doubts: np.ndarray, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: np.ndarray
+    ) -> None:
+        if len(doubts):
+            pairs = np.column_stack([self.places[rows[doubts[:, 0]]], self.places[centres[doubts[:, 1]]]])
+            distances = paired_squares(self.features, pairs, self.metric.columns, self.metric.factors)
+            _exact_codes(distances, doubts, keys, buckets, out)
+
+
+@kernel
+def _sure_codes(
+    products: np.ndarray, norms: np.ndarray, terms: np.ndarray, buckets: int, out: np.ndarray
+) -> np.ndarray:
+    """Returns the row and the centre of each pair that is too near an edge."""
+    zero, most, width = np.float32(0), np.float32(buckets - 1), terms.shape[2]
+    doubtful, count = np.empty(len(terms) * len(norms), np.int64), 0
+    for t in range(len(terms)):
+        shift, scale, rate, growing, fixed = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3], terms[t, 4]
+        for r in range(len(norms)):
+            line, codes, norm, doubt = products[r, t * width :], out[t, r], norms[r], np.int32(0)
+            for s in range(width):
+                height = (norm + shift[s] - (line[s] + line[s])) * scale[s]
+                error = norm * growing[s] + fixed[s]
+                low = log_steps(max(height - error, zero), rate[s], most)
+                high = log_steps(max(height + error, zero), rate[s], most)
+                codes[s] = low if low == high else UNWRITTEN
+                doubt = np.int32(doubt | (low ^ high))
+            doubtful[count] = t * len(norms) + r
+            count += doubt != 0
+    doubts, found = np.empty((count * width + 1, 2), np.int32), 0
+    for place in doubtful[:count]:
+        t, r = divmod(place, len(norms))
+        for s in range(width):
+            if out[t, r, s] == UNWRITTEN:
+                doubts[found, 0], doubts[found, 1] = r, t * width + s
+                found += 1
+    return doubts[:found]
+
+
+@kernel
+def _exact_codes(distances: np.ndarray, pairs: np.ndarray, keys: np.ndarray, buckets: int, out: np.ndarray) -> None:
+    for i in range(len(pairs)):
+        r, s = pairs[i, 0], pairs[i, 1]
+        height = np.float32(max((distances[i] - keys[s, 0]) * keys[s, 1], 0.0))
+        out[s // TILE, r, s % TILE] = log_steps(height, np.float32(keys[s, 2]), np.float32(buckets - 1))
+
+
+@kernel
+def paired_squares(features: np.ndarray, pairs: np.ndarray, columns: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """The bits of `sums.dense_sums` for scattered pairs of rows. Four sums advance together, each in column order."""
+    out, last = np.empty(len(pairs) + 3), len(pairs) - 1
+    for i in range(0, len(pairs), 4):
+        a0, b0 = features[pairs[i, 0]], features[pairs[i, 1]]
+        a1, b1 = features[pairs[min(i + 1, last), 0]], features[pairs[min(i + 1, last), 1]]
+        a2, b2 = features[pairs[min(i + 2, last), 0]], features[pairs[min(i + 2, last), 1]]
+        a3, b3 = features[pairs[min(i + 3, last), 0]], features[pairs[min(i + 3, last), 1]]
+        s0 = s1 = s2 = s3 = 0.0
+        for j in range(len(columns)):
+            c, f = columns[j], factors[j]
+            g0, g1, g2, g3 = a0[c] * f - b0[c] * f, a1[c] * f - b1[c] * f, a2[c] * f - b2[c] * f, a3[c] * f - b3[c] * f
+            s0, s1, s2, s3 = s0 + g0 * g0, s1 + g1 * g1, s2 + g2 * g2, s3 + g3 * g3
+        out[i], out[i + 1], out[i + 2], out[i + 3] = s0, s1, s2, s3
+    return out[: len(pairs)]
+
+
+@kernel
+def transposed(matrix: np.ndarray) -> np.ndarray:
+    """In strips that stay in the cache, which NumPy's copy does not do."""
+    out = np.empty((matrix.shape[1], matrix.shape[0]), matrix.dtype)
+    for first in range(0, matrix.shape[0], 16):
+        strip = matrix[first : first + 16]
+        for j in range(matrix.shape[1]):
+            target = out[j, first:]
+            for i in range(len(strip)):
+                target[i] = strip[i, j]
+    return out

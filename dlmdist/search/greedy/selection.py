@@ -1,0 +1,128 @@
+"""Model selection over the pruned prefixes of every run."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dlmdist.bounds.code import Draft, Scaling, encode, parse
+from dlmdist.bounds.tails import binomial_bound, log_choose
+from dlmdist.model.decision_list import Trial
+from dlmdist.scoring.greedy.lanes import OUTPUT
+from dlmdist.scoring.greedy.prefixes import COUNTED, COUNTED_ERRORS, ERRORS, NAMED, pack, prefixes
+from dlmdist.search.greedy.growing import ALL_ROWS, Growth
+from dlmdist.search.paper import paper_bound
+from dlmdist.search.problem import Problem, Shortlist
+
+_FINALISTS = 6
+
+
+class Entrant(NamedTuple):
+    rules: np.ndarray
+    """The whole run's."""
+    kept: np.ndarray
+    default: int
+    tally: np.ndarray
+
+
+class Selection:
+    """Entrants stand in the order that breaks the last ties: by penalty, then form, then length of the prefix."""
+
+    def __init__(self, problem: Problem, growth: Growth, scaling: Scaling) -> None:
+        self.problem, self.growth, self.scaling = problem, growth, scaling
+        options, book = problem.options, problem.book
+        self.weights, self.labels = np.array(options.class_weights), problem.labels.tolist()
+        self.entrants: list[Entrant] = []
+        held_out: list[np.ndarray] = []
+        aside = pack(growth.order.places < (book.reference if scaling != Scaling() else 0))
+        for run, (rules, fires) in zip(growth.runs, growth.lists(), strict=True):
+            train, default = growth.train[run.fold + 1], -1 if run.only_output is None else 1 - run.only_output
+            judged = train if run.fold == ALL_ROWS else growth.train[0] & ~train
+            described = (fires, rules[:, OUTPUT].copy(), growth.names(rules), growth.members, self.weights)
+            defaults, kept, tallies = prefixes(*described, train, judged, aside, default, options.select != "none")
+            if run.fold == ALL_ROWS:
+                lengths = range(len(rules) if options.select == "none" else 0, len(rules) + 1)
+                self.entrants += [Entrant(rules, kept[n], int(defaults[n]), tallies[n]) for n in lengths]
+                held_out.append(np.zeros_like(tallies[:, ERRORS]))
+            else:  # a fold's list may be shorter than the prefix
+                held_out[-1] += tallies[:, ERRORS].take(np.arange(len(held_out[-1])), axis=0, mode="clip")
+        self.held_out_errors = np.concatenate(held_out)
+        self.sizes = np.array([np.count_nonzero(entrant.kept) for entrant in self.entrants])
+        tallies = np.array([entrant.tally for entrant in self.entrants])
+        self.errors, self.named = tallies[:, ERRORS], tallies[:, NAMED].sum(axis=1)
+        # Beyond the sample, rows are taken to err as the sample's counted rows do.
+        counted, wrong = tallies[:, COUNTED], tallies[:, COUNTED_ERRORS]
+        self.counted = counted.sum(axis=1) + problem.dataset.rows - book.sample
+        self.wrong = self._rescaled(wrong.sum(axis=1), counted.sum(axis=1))
+        self.weighted = self._rescaled((wrong * self.weights).sum(axis=1), (counted * self.weights).sum(axis=1))
+
+    def _rescaled(self, wrong: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        return np.rint(self.counted * wrong / np.where(counted > 0, counted, 1)).astype(np.int64)
+
+    def shortlist(self) -> Shortlist:
+        problem, select = self.problem, self.problem.options.select
+        count = 1 if problem.book.sample == problem.dataset.rows or select == "cv" else _FINALISTS
+        if select in ("cv", "none"):
+            scores = ((self.held_out_errors if select == "cv" else self.errors) * self.weights).sum(axis=1)
+        else:
+            scores = self._bounds(count)
+        ranked = np.lexsort((self.sizes, scores))[: 8 * count - 7]
+        ranked = ranked[np.isfinite(scores[ranked])].tolist()
+        drafts = list(dict.fromkeys(map(self._draft, ranked)))[:count]
+        by_size = np.lexsort((self.errors.sum(axis=1), self.sizes))
+        shown = {ranked[0], *by_size[np.unique(self.sizes[by_size], return_index=True)[1]].tolist()}
+        history = dict.fromkeys(self._trial(entrant) for entrant in sorted(shown, key=lambda e: (self.sizes[e], e)))
+        return Shortlist(drafts, list(history))
+
+    def _bounds(self, count: int) -> np.ndarray:
+        """Each entrant's bound, or infinity if it is sure not to be among the `count` best."""
+        book, options = self.problem.book, self.problem.options
+        if options.select == "theorem1":  # it is never below the binomial bound at the price of the named rows
+            nats = np.array([log_choose(self.problem.dataset.rows, named) for named in range(self.named.max() + 1)])
+            nats = nats[self.named]
+        else:  # the message names those rows, whether one by one or as a set
+            nats = np.array([log_choose(book.pool, min(n, book.pool // 2)) for n in range(self.named.max() + 1)])
+            nats = nats[self.named] if book.constrained else self.named * math.log(book.pool)
+        rate = self.weighted / np.maximum(self.counted, 1)
+        scores, worst = np.full(len(nats), np.inf), np.inf
+        seen: dict[Draft, float] = {}
+        for entrant in np.argsort(rate + np.sqrt(nats / np.maximum(self.counted, 1))).tolist():
+            rows, errors = int(self.counted[entrant]), int(self.weighted[entrant])
+            if worst < 1 and _surely_above(worst, rows, errors, nats[entrant] - math.log(options.delta)):
+                continue
+            if (draft := self._draft(entrant)) not in seen:
+                seen[draft] = self._score(draft, rows, errors)
+                worst = sorted(seen.values())[count - 1] if len(seen) >= count else np.inf
+            scores[entrant] = seen[draft]
+        return scores
+
+    def _score(self, draft: Draft, counted: int, errors: int) -> float:
+        problem = self.problem
+        if problem.options.select != "theorem1":
+            return self._certificate(draft, counted, errors)
+        return (
+            paper_bound(problem.book, problem.options, draft, self.labels, problem.dataset.rows, counted, errors) or 0.0
+        )
+
+    def _certificate(self, draft: Draft, counted: int, errors: int) -> float:
+        book = self.problem.book
+        return binomial_bound(
+            counted, errors, parse(book, encode(book, draft, self.labels)).nats, self.problem.options.delta
+        )
+
+    def _draft(self, entrant: int) -> Draft:
+        rules, kept, default, _ = self.entrants[entrant]
+        draft = Draft(self.growth.clauses(rules[kept]), default)
+        return draft._replace(scaling=self.scaling) if draft.uses_distances else draft
+
+    def _trial(self, entrant: int) -> Trial:
+        errors = round(self.errors[entrant].sum() * self.problem.dataset.rows / self.problem.book.sample)
+        bound = self._certificate(self._draft(entrant), int(self.counted[entrant]), int(self.wrong[entrant]))
+        return Trial(int(self.sizes[entrant]), errors, bound)
+
+
+def _surely_above(risk: float, rows: int, errors: int, nats: float) -> bool:
+    """Whether the binomial bound at the level exp(-nats) exceeds `risk`, judged by the last term of its tail."""
+    if errors >= rows * risk:
+        return errors >= rows or nats > math.log(2)
+    return log_choose(rows, errors) + errors * math.log(risk) + (rows - errors) * math.log1p(-risk) > 1e-6 - nats
