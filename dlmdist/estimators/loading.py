@@ -1,5 +1,6 @@
 """From a model file back to an estimator."""
 
+import math
 from typing import Any
 
 from dlmdist.estimators.lists import DecisionListMachine, SetCoveringMachine
@@ -23,10 +24,12 @@ def load(path: PathLike) -> Any:
 
 
 def _as_given(setting: Any, model: DecisionList) -> Any:
-    """JSON turns the classes that key a penalty or a weight into text."""
+    """JSON turns infinity, and the classes that key a penalty or a weight, into text."""
+    if setting == "inf":
+        return math.inf
     if isinstance(setting, list):
         return [_as_given(item, model) for item in setting]
     if isinstance(setting, dict):
         classes = {str(label): label for label in model.classes}
-        return {classes.get(key, key): value for key, value in setting.items()}
+        return {classes.get(key, key): _as_given(value, model) for key, value in setting.items()}
     return setting
