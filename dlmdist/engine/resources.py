@@ -28,7 +28,7 @@ class Resources:
     @property
     def room_for_blocks(self) -> float:
         """The size of the largest table that the workers keep between passes."""
-        return self.workers * min(_KEPT_SHARE * self.memory, _MAX_KEPT_BYTES)
+        return min(self.workers * _KEPT_SHARE * self.memory, max(self.workers, 3) * _MAX_KEPT_BYTES)
 
 
 def resources(runner: Runner) -> Resources:

@@ -220,8 +220,13 @@ _serial_blas = _SerialBlas()
 
 
 def _run(function: Callable[..., Result], *arguments: Any) -> Result:
-    with _serial_blas:
-        return function(*(item.value if isinstance(item, _Replica) else item for item in arguments))
+    try:
+        with _serial_blas:
+            return function(*(item.value if isinstance(item, _Replica) else item for item in arguments))
+    except (ValueError, TypeError) as error:
+        # If one error in the chain cannot be unpickled, Dask sends a bare Exception instead of the user's message.
+        error.__cause__ = error.__context__ = None
+        raise
 
 
 def _run_job(job: Job) -> Any:

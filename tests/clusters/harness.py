@@ -15,7 +15,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PROBE = [sys.executable, str(Path(__file__).with_name("probe.py"))]
 SEARCH_PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"])
-TIMEOUT = 40
+TIMEOUT = 240  # a first run may have to compile the kernels
 FIT = ["--label", "label", "--max-rules", "3", "--kinds", "ball,hole", "--search", "greedy", "--penalty", "2"]
 
 

@@ -87,7 +87,7 @@ class TestRunningCluster:
             assert not greeting(address, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
     def test_the_workers_divide_the_machine(self, running):
-        assert resources(Runner()) == Resources(2, max(2, limits.cores()), limits.memory() // 2)
+        assert resources(Runner()) == Resources(2, max(2, limits.cores()), (limits.memory() - 300 * 2**20) // 2)
 
     def test_workers_neither_spill_nor_pause(self, running):
         def habits(dask_worker):

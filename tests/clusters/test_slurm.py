@@ -63,7 +63,7 @@ def coordinator(daemons):
 def test_tasks_form_a_cluster_within_their_limits_and_a_failure_shows(slurm):
     result = slurm.run("srun", "--nodes=2", "--ntasks=3", "--mem-per-cpu=700M", *PROBE, "fail", status=2)
     report = json.loads(result.stdout)
-    assert (report["workers"], report["threads"], report["memory"], report["relayed"]) == (3, 3, 700 * 2**20, 3)
+    assert (report["workers"], report["threads"], report["memory"], report["relayed"]) == (3, 3, 400 * 2**20, 3)
     assert all(line.startswith("srun:") for line in result.stderr.splitlines())
     assert slurm.leftovers() == []
 

@@ -1,0 +1,20 @@
+"""The dlmdist command, which stalls once it has saved two checkpoints, so that a signal finds it in mid-search."""
+
+import itertools
+import time
+
+from dlmdist.cli.main import main
+from dlmdist.engine.workdir import Checkpoint
+
+save, calls = Checkpoint.save, itertools.count(1)
+
+
+def save_and_stall(checkpoint, state, *, final):
+    save(checkpoint, state, final=final)
+    if next(calls) == 2:
+        print("stalled", flush=True)
+        time.sleep(600)
+
+
+Checkpoint.save = save_and_stall
+main()
