@@ -14,8 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -264,6 +265,16 @@ def on_the_cluster(feature, size):
     return f"{timed(lambda: feature.run(data, data.path, data.label))[0]:.2f}"
 
 
+@contextmanager
+def reporting(name, failed):
+    """One row's failure does not lose the others."""
+    try:
+        yield
+    except Exception:
+        traceback.print_exc()
+        failed.append(name)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME")
@@ -276,20 +287,24 @@ def main():
     if arguments.list:
         print(*chosen, sep="\n")
         return
-    results = {}
+    results, failed = {}, []
     for name, feature in chosen.items():
-        results[name] = on_this_machine(feature)
-        print(name, *results[name].values(), sep="  ", file=sys.stderr, flush=True)
-    if not arguments.no_cluster:
+        with reporting(name, failed):
+            results[name] = on_this_machine(feature)
+            print(name, *results[name].values(), sep="  ", file=sys.stderr, flush=True)
+    if results and not arguments.no_cluster:
         with connect(2):
-            first = next(iter(chosen.values()))
+            first = chosen[next(iter(results))]
             on_the_cluster(first, first.size // 10)  # the workers import the package
-            for name, feature in chosen.items():
-                results[name]["cluster"] = on_the_cluster(feature, feature.size)
-                print(name, "on the cluster:", results[name]["cluster"], file=sys.stderr, flush=True)
-    header("feature", *next(iter(results.values())))
+            for name, cells in results.items():
+                with reporting(f"{name}, on the cluster", failed):
+                    cells["cluster"] = on_the_cluster(chosen[name], chosen[name].size)
+                    print(name, "on the cluster:", cells["cluster"], file=sys.stderr, flush=True)
+    header("feature", *next(iter(results.values()), ()))
     for name, cells in results.items():
         row(name, *cells.values())
+    if failed:
+        sys.exit(f"failed: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

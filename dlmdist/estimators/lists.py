@@ -164,7 +164,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. `y` is the labels, or the name of their column."""
-        if isinstance(y, str) and sample_weight is None:
+        if isinstance(y, str | int) and sample_weight is None:
             return 1 - confusion(self._model, self._matching_table(X, y)).error_rate
         return float(super().score(X, y, sample_weight))
 

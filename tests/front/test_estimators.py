@@ -1,7 +1,9 @@
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -15,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import dlmdist
 from dlmdist import DecisionListMachine, SetCoveringMachine, load
 
 
@@ -47,6 +50,17 @@ def test_pipelines_searches_and_scores(data):
 def test_a_precomputed_matrix_is_cut_both_ways_in_cross_validation(data):
     X, y = data
     assert cross_val_score(DecisionListMachine(metric="precomputed"), cdist(X, X), y, cv=2).min() > 0.8
+
+
+def test_a_precomputed_list_needs_only_the_distances_to_its_named_rows(data):
+    distances = cdist(data[0], data[0])
+    model = DecisionListMachine(metric="precomputed", max_rules=4, select="none").fit(distances, data[1])
+    named, expected = [row.position for row in model.model_.named_rows], model.apply(distances)
+    assert len(set(expected)) > 2 and (model.apply(distances[:, named]) == expected).all()
+    distances[:, np.setdiff1d(np.arange(len(distances)), named)] = np.nan
+    assert (model.apply(distances) == expected).all()
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(distances * np.nan)
 
 
 def test_the_methods_agree(fitted, data):
@@ -130,6 +144,22 @@ def test_a_constant_model_is_described(tmp_path):
     assert "always" in model.describe() and model.predict_proba(X[:2]).tolist() == [[1], [1]]
     model.report(tmp_path / "page.html")
     assert "no training row" in (tmp_path / "page.html").read_text()
+
+
+def test_a_fit_needs_no_writable_package_or_home(tmp_path):
+    """A file stands where each cache folder would be made, which stops root too. An empty list compiles least."""
+    package = shutil.copytree(Path(dlmdist.__file__).parent, tmp_path / "dlmdist", ignore=lambda *_: ["__pycache__"])
+    for module in package.rglob("__init__.py"):
+        module.with_name("__pycache__").touch()
+    code = (
+        "import dlmdist, dlmdist.search.greedy\n"
+        "model = dlmdist.DecisionListMachine(max_rules=0)\n"
+        "print(dlmdist.__file__, model.fit([[0.5], [2.5], [1.5]] * 9, [0, 1, 0] * 9).predict([[0], [3]]))"
+    )
+    environment = {"HOME": os.devnull, "PATH": os.environ["PATH"]}
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert result.stdout == f"{package / '__init__.py'} [0 0]\n", result.stderr
+    assert result.stderr == "Compiling for this machine. To keep the result, set NUMBA_CACHE_DIR to a folder.\n"
 
 
 def test_importing_is_lazy():
