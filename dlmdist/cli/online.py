@@ -24,7 +24,9 @@ def online(
     context: Context,
     data: options.Data,
     output: options.ModelOutput,
-    label: options.Label,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column to predict: its name, or its position from 1.")
+    ] = None,
     learner: Annotated[str, Option(metavar="NAME", help="perceptron for two classes, or ridge for numbers.")] = (
         "perceptron"
     ),
@@ -75,6 +77,8 @@ def online(
         learner = earlier.learner
     given = {**(earlier.settings if earlier else {}), **_settings(context, learner), "random_order": random_order}
     settings = checked(learner, **given)
+    if earlier and not (label or earlier.schema.label):
+        raise ValueError("name the column to predict with --label")
     options.check_output(output, data)
 
     from dlmdist.engine.clusters import connect
@@ -86,7 +90,7 @@ def online(
 
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
         if earlier:
-            table = open_matching(options.source(data), earlier.schema, label)
+            table = open_matching(options.source(data), earlier.schema, label or earlier.schema.label, model=earlier)
         else:
             table = open_table(options.source(data), label, id=id, ignore=options.listed(ignore))
         options.tell(*table.notes)

@@ -17,10 +17,6 @@ from dlmdist.tables.blocks import Block, Table, join
 from dlmdist.tables.source import PART_BYTES
 
 MAX_CLASSES = 1000
-_KEPT_SHARE = 0.2
-_MAX_KEPT_BYTES_PER_WORKER = 300_000_000
-_FEWEST_WORKERS = 3
-"""A lone process may keep as much as this many workers."""
 _LONG_PART_BYTES = 4 * PART_BYTES
 _FINGERPRINT_ROWS = 256
 
@@ -38,15 +34,11 @@ class Dataset:
             self._readers = self._label_readers = [(_alone, held) for held in runner.hold_each(_whole, self._readers)]
 
     def _is_small(self) -> bool:
-        have = resources(self.runner)
-        room = min(
-            have.workers * _KEPT_SHARE * have.memory, max(have.workers, _FEWEST_WORKERS) * _MAX_KEPT_BYTES_PER_WORKER
-        )
         nbytes, count = self.table.nbytes, len(self._readers)
         if nbytes is None:  # judged by the first, the middle and the last part
             jobs = [_job(_nbytes, (), self._readers[at]) for at in {0, count // 2, count - 1}]
             nbytes = count * max(map(sum, self.runner.map(_on_blocks, jobs)))
-        return nbytes <= room
+        return nbytes <= resources(self.runner).room_for_blocks
 
     def stream(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
         """`function(block, *arguments)` for each block, in order."""
@@ -190,7 +182,16 @@ def _pick(block: Block, rows: np.ndarray, columns: np.ndarray | None = None) -> 
 
 
 def _arrange(order: np.ndarray, *pieces: Block) -> Block:
-    return _pick(join(pieces), np.argsort(order))
+    """Puts the pieces' i-th row in place `order[i]`."""
+    first, places = pieces[0].features, np.argsort(order)
+    if len(pieces) == 1 or not isinstance(first, np.ndarray):
+        return _pick(join(pieces), places)
+    features, start = np.empty((len(order), first.shape[1]), first.dtype), 0  # joining first would make a third copy
+    for piece in pieces:
+        features[order[start : start + len(piece)]] = piece.features
+        start += len(piece)
+    rest = join([replace(piece, features=piece.features[:, :0]) for piece in pieces])
+    return replace(rest.take(places), features=features)
 
 
 def _count_labels(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -161,14 +161,19 @@ def distinct(column: Any) -> tuple[list[str], np.ndarray]:
     return texts, codes if positions is None else np.append(positions, -1)[codes]
 
 
+def tidy(text: str) -> str:
+    """Without what nobody sees: outer blanks, the kind of a space, and how an accent is encoded."""
+    return normalize("NFC", text.strip()).replace("\xa0", " ")
+
+
 def categories(column: Any, seen: dict[float, str], *, boolean: bool) -> np.ndarray:
     """The column as category codes, whose texts are added to `seen`."""
     texts, positions = distinct(column)
     spellings = _FLAGS if boolean else BOOLEANS
     codes = np.full(len(texts) + 1, np.nan)
-    for position, text in enumerate(map(str.strip, texts)):
+    for position, text in enumerate(map(tidy, texts)):
         if text not in MISSING:
-            text = spellings.get(text.lower()) or normalize("NFC", text)
+            text = spellings.get(text.lower()) or text
             codes[position] = code = category_code(text)
             seen[code] = text
     return codes[positions]

@@ -10,6 +10,7 @@ from dlmdist.model.schema import Schema
 from dlmdist.tables import cells, row_names
 from dlmdist.tables.matching import Column, find, listing, positions_by_name
 from dlmdist.tables.source import Kind, Request, Source
+from dlmdist.tables.spellings import spelling_note
 from dlmdist.tables.verdicts import Verdict, are_numbers, could_change, judge
 
 _SAMPLED_FILES = 8
@@ -130,6 +131,8 @@ class _Survey:
         self._settle_empty_columns()
         self._spare_examples(has_more=len(self._samples) < len(columns))
         self.notes += [f"{first.title(column)} {_REMARKS[self._verdicts[column]]}" for column in self.those(*_REMARKS)]
+        for column in self.those("category", "mixture"):
+            self.notes += spelling_note(first, column, self._samples[column])
         if len(self.notes) > _NOTES + 1:
             self.notes[_NOTES:] = [f"{len(self.notes) - _NOTES} more columns are left out or read in such a way"]
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Literal
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -33,16 +32,6 @@ def reading_of_cells(sample: pa.Array, decimal: str) -> Reading:
     return "words" if (words or cells.matches(texts, r"^0\d").any()) and not is_measurement else "numbers"
 
 
-def lookalikes(sample: pa.Array) -> list[str]:
-    """A note if two labels may be one class typed in two ways. They may also be genotypes, so they stay apart."""
-    seen: dict[str, str] = {}
-    for text in cells.distinct(cells.trimmed(sample))[0]:
-        other = seen.setdefault(normalize("NFKC", text).casefold().rstrip("."), text)
-        if len(text) > 1 and normalize("NFC", other) != normalize("NFC", text):
-            return [f"the labels {other!r} and {text!r} are two classes; if they are one, spell them alike"]
-    return []
-
-
 def from_column(column: Any, reading: Reading, decimal: str = ".") -> Labels:
     array = cells.whole(column)
     if reading == "numbers":
@@ -56,7 +45,7 @@ def from_column(column: Any, reading: Reading, decimal: str = ".") -> Labels:
     texts, codes = cells.distinct(array)
     if reading in ("words", "booleans"):
         spellings: dict[str, int] = {}
-        merged = [spellings.setdefault(normalize("NFC", text.strip()), len(spellings)) for text in texts]
+        merged = [spellings.setdefault(cells.tidy(text), len(spellings)) for text in texts]
         texts, codes = list(spellings), np.array([*merged, -1], dtype=np.int32)[codes]
     absent = {""} if reading in ("given", "text") else cells.MISSING
     refuse(np.array([*(text in absent for text in texts), True])[codes], _MISSING)

@@ -22,6 +22,7 @@ from dlmdist.tables.inference import Roles, infer_schema, sample_of
 from dlmdist.tables.labels import Reading
 from dlmdist.tables.matching import Column, Match, match
 from dlmdist.tables.source import DTYPES, Kind, Piece, Request, Source, is_text
+from dlmdist.tables.spellings import known_categories, lookalikes, spelling_note
 
 _NOTES = 5
 
@@ -39,7 +40,9 @@ def open_table(
             raise ValueError("a LIBSVM file has no columns for --id or --ignore")
         schema, notes = Schema(first.width - 1, label="label", first_index=first.first_index), list[str]()
     elif labels is None:
-        raise ValueError("training requires y to be passed, but the target y is None; give labels or name their column")
+        raise ValueError(
+            "training requires y to be passed, but the target y is None; name its column with --label or y"
+        )
     else:
         schema, notes = infer_schema(sources, Roles(label, id, ignore), precomputed=precomputed)
     wanted = schema.label if values is None else None
@@ -47,11 +50,23 @@ def open_table(
     return replace(table, notes=(*table.notes, *notes))
 
 
-def open_matching(data: Any, schema: Schema, labels: Any = None, *, precomputed: bool = False) -> Table:
-    """A table with the columns of a fitted model. `labels` is as above, or None when they are not needed."""
+def open_matching(
+    data: Any, schema: Schema, labels: Any = None, *, precomputed: bool = False, model: Any = None
+) -> Table:
+    """A table with the columns of a fitted model. `labels` is as above, or None when they are not needed.
+
+    With the `model`, a note names any category that is spelt almost like one of the model's.
+    """
     label, values = _split(labels)
     sources = _open(data, [label, schema.label, schema.id, *(schema.names or ())], schema)
-    return _table(sources, schema, label, values, None if precomputed else np.isinf, training=False)
+    table = _table(sources, schema, label, values, None if precomputed else np.isinf, training=False)
+    first, known = sources[0], {} if model is None else known_categories(model)
+    if not known or first.is_matrix:
+        return table
+    columns = match(first, schema, label).features[list(known)].tolist()
+    checks = zip(columns, first.sample(columns), known.values(), strict=True)
+    notes = [note for check in checks for note in spelling_note(first, *check)]
+    return replace(table, notes=(*table.notes, *notes[:_NOTES]))
 
 
 def _split(labels: Any) -> tuple[Column | None, Any]:
@@ -94,7 +109,8 @@ def _table(
     notes = [note for source in sources for note in source.notes][:_NOTES]
     if training and (texts is not None or (values is not None and labelling.are_text(values))):
         schema = structs.replace(schema, text_labels=True)
-        notes += [] if texts is None else labelling.lookalikes(texts)
+        if texts is not None and (pair := lookalikes(texts)):
+            notes.append(f"the labels {pair} are two classes; if they are one, spell them alike")
     kind = max(source.kinds[found.features].max() for source, found in zip(sources, matches, strict=True))
     dtype = DTYPES[Kind.FLOAT64 if schema.categorical else min(kind, Kind.FLOAT64)]
     if values is not None:

@@ -131,7 +131,7 @@ def write_parts(folder, X, y, cuts):
 
 @pytest.fixture
 def spilling(monkeypatch):
-    monkeypatch.setattr("dlmdist.engine.dataset._MAX_KEPT_BYTES_PER_WORKER", 0)
+    monkeypatch.setattr("dlmdist.engine.resources.Resources.room_for_blocks", 0)
     monkeypatch.setattr(shuffle, "SPILL_ABOVE_BYTES", 0)
     monkeypatch.setattr(shuffle, "BUCKET_BYTES_ON_DISK", 5000)
 

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+import dlmdist
 from dlmdist.model.schema import Schema
 from dlmdist.tables.opening import open_matching, open_table
 
@@ -159,6 +160,20 @@ def test_labels_in_text_files(cells, labels, write, read):
 
 def test_labels_that_look_alike_get_a_note(write):
     assert "'sick' and 'Sick.'" in open_table(write("x,y\n1,sick\n2,Sick.\n"), "y").notes[0]
+
+
+def test_categories_that_look_alike_get_a_note(write):
+    rows = "site,y\n" + "Left lung,1\nLeft\xa0lung ,1\nliver,0\n" * 50
+    assert not open_table(write(rows), "y").notes
+    assert "'liver' and 'Liver' are two categories" in open_table(write(rows + "Liver,0\n"), "y").notes[0]
+
+
+@pytest.mark.parametrize("estimator", ["DecisionListMachine", "PNormPerceptron"])
+def test_a_category_spelt_unlike_the_models_gets_a_note(estimator, write):
+    rows = "site,y\n" + "lung,1\nliver,0\n" * 50
+    model = getattr(dlmdist, estimator)().fit(write(rows), "y").model_
+    assert not open_matching(write(rows), model.schema, model=model).notes
+    assert "are two categories" in open_matching(write(rows.upper()), model.schema, model=model).notes[0]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def frame():
 
 @pytest.fixture
 def too_large_to_keep(monkeypatch):
-    monkeypatch.setattr(datasets, "_MAX_KEPT_BYTES_PER_WORKER", 0)
+    monkeypatch.setattr("dlmdist.engine.resources.Resources.room_for_blocks", 0)
     monkeypatch.setattr(datasets, "_LONG_PART_BYTES", 5000)
 
 
