@@ -18,7 +18,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 from threadpoolctl import ThreadpoolController
 
-from dlmdist.engine.clusters.ticket import BATCHING_SECONDS, ClusterError
+from dlmdist.engine.clusters import ClusterError
 from dlmdist.tables.blocks import Block
 
 Result = TypeVar("Result")
@@ -38,8 +38,10 @@ class Runner:
     def __init__(self, threads: int | None = None, *, local: bool = False) -> None:
         self.client: Any = None if local else _active_client()
         self._local_threads = threads or dask.config.get("num_workers", None) or CPU_COUNT
-        if self.client and self.client.scheduler_comm:  # by default it holds a round back for up to 10 ms
-            self.client.scheduler_comm.interval = BATCHING_SECONDS
+        if self.client:
+            from dlmdist.engine.clusters.tuning import tune
+
+            tune(self.client)
 
     @property
     def threads(self) -> int:

@@ -1,6 +1,7 @@
 """Whether a job fits the workers and the disk, judged from the data's shape before any work starts."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from dlmdist.bounds.code import THRESHOLD, Codebook
@@ -108,15 +109,16 @@ def _estimated(
 def _most_candidates(plan: Plan, estimate: Estimator) -> int | None:
     dataset = plan.dataset
 
-    def is_too_many(candidates: int) -> bool:
+    def fits(candidates: int) -> bool:
         options = replace(plan.options, candidates=candidates)
         book = codebook(
             options, dataset.schema, plan.book.classes, draw_sizes(options, dataset.rows, plan.book.columns)
         )
-        return not _estimated(dataset, options, book, plan.workdir, plan.have, estimate).fits
+        with suppress(ValueError):  # the search's own reasons
+            return _estimated(dataset, options, book, plan.workdir, plan.have, estimate).fits
+        return False
 
-    choices = _round_numbers(_FEWEST_CANDIDATES, plan.book.pool)
-    return next((choice for choice in reversed(choices) if not is_too_many(choice)), None)
+    return next(filter(fits, reversed(_round_numbers(_FEWEST_CANDIDATES, plan.book.pool))), None)
 
 
 def _least_memory(plan: Plan, estimate: Estimator) -> int:

@@ -74,7 +74,7 @@ def test_a_huge_job_is_refused_unread_and_each_remedy_fits(search, monkeypatch):
 
     def try_with(mebibytes, candidates):
         monkeypatch.setattr("dlmdist.engine.clusters.limits.memory", lambda: mebibytes << 20)
-        return plan_training(dataset, Settings(search=search, candidates=candidates))
+        return plan_training(dataset, Settings(kinds=("ball",), search=search, candidates=candidates))
 
     with pytest.raises(ValueError, match="2,000,000 anchors") as refused:
         try_with(2000, "all")

@@ -17,7 +17,7 @@ ROWS = 17_000
 SEARCHING = ("refining", "growing lists")
 SETTINGS = {
     "refine": {"max_rules": 4, "candidates": 1000, "scale": "none"},
-    "greedy": {"max_rules": 8, "candidates": 1000, "scale": "none", "search": "greedy", "penalty": 4.0},
+    "greedy": {"max_rules": 8, "candidates": 200, "scale": "none", "search": "greedy", "penalty": 4.0},
 }
 
 
@@ -59,6 +59,10 @@ class AtRound:
         if stage in SEARCHING and done and done not in self.rounds:
             self.rounds.append(done)
             self.actions.pop(len(self.rounds), lambda: None)()
+
+
+def interrupt():
+    raise KeyboardInterrupt
 
 
 def chunks(workdir):

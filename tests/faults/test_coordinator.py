@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from clusters.harness import TIMEOUT, Place, alive, family, wait_until
-from faults.jobs import AtRound, checkpoints
+from faults.jobs import AtRound, checkpoints, interrupt
 
 from dlmdist.engine import workdir
 from dlmdist.model.files import read_model
@@ -37,10 +37,6 @@ def test_the_same_command_resumes(jobs, tmp_path, search, stop, status, workers)
     assert "Resuming" in here.run("dlmdist", *arguments).stderr
     assert read_model(tmp_path / "model.json").certificate == job.expected.certificate
     assert read_model(tmp_path / "model.json").rules == job.expected.rules
-
-
-def interrupt():
-    raise KeyboardInterrupt
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import fsspec
 import numpy as np
 import pytest
 from clusters.harness import TIMEOUT, Place, namespaces
-from faults.jobs import AtRound, checkpoints, chunks, forget_checkpoints, frame
+from faults.jobs import AtRound, checkpoints, chunks, forget_checkpoints, frame, interrupt
 
 from dlmdist.engine import workdir
 from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
@@ -49,11 +49,14 @@ def test_other_data_gets_its_own_store_and_checkpoints(job, used, change, caplog
         table.loc[len(table) - 1, "d"] += 1e-9
     if change == "the labels":
         table["label"] = 1 - table.label
-    with pytest.raises(ZeroDivisionError):
-        job.fit(used, progress := AtRound({1: lambda: 1 / 0}), data=table, **settings)
+    with pytest.raises(KeyboardInterrupt):
+        job.fit(used, progress := AtRound({1: interrupt}), data=table, **settings)
     assert progress.rounds == [1]
     assert "Resuming" not in caplog.text
-    assert change == "the labels" or len(list(used.glob("*/*.zarr"))) == 2
+    assert "Reusing" not in caplog.text
+    with suppress(KeyboardInterrupt):
+        job.fit(used, AtRound({1: interrupt}), max_rules=3)
+    assert "Reusing" in caplog.text
 
 
 def test_chunks_that_are_deleted_cut_short_or_have_a_flipped_bit_are_rebuilt(job, used):

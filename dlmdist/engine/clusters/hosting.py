@@ -15,7 +15,7 @@ from distributed import Client, Scheduler, Security, SpecCluster
 from dlmdist.engine.clusters.crew import Crew
 from dlmdist.engine.clusters.launch import Launch
 from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, PrivateScheduler
-from dlmdist.engine.clusters.ticket import BATCHING_SECONDS, POLL_SECONDS, ClusterError, Ticket, patience, posted
+from dlmdist.engine.clusters.ticket import POLL_SECONDS, ClusterError, Ticket, patience, posted
 
 _LOOPBACK = "127.0.0.1"
 _GOODBYE_SECONDS = 3
@@ -43,8 +43,6 @@ def host(crew: Crew, launch: Launch, workers: int, dashboard: bool) -> Iterator[
         crew.start(ticket)
         with posted(ticket) if launch.tasks > 1 else nullcontext():
             _await_workers(cluster.scheduler, crew, workers)
-        for stream in list(cluster.scheduler.stream_comms.values()):
-            stream.interval = BATCHING_SECONDS
         if dashboard:
             print(f"Dashboard: http://{_LOOPBACK}:{cluster.scheduler.http_server.port}/", file=sys.stderr, flush=True)
         yield stack.enter_context(Client(cluster))

@@ -15,8 +15,6 @@ from dlmdist.engine.clusters.launch import launch_name
 from dlmdist.engine.clusters.limits import positive_setting
 
 POLL_SECONDS = 0.05
-BATCHING_SECONDS = 0.001
-"""How long Dask may collect messages before it sends them."""
 _DEFAULT_WAIT_SECONDS = 300
 
 
