@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from uuid import uuid4
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from dlmdist.engine.greedy.shard import Answer, Commons, Question, Shard, mirror
 from dlmdist.engine.greedy.sources import pair_anchors
 from dlmdist.engine.greedy.space import Order
 from dlmdist.engine.greedy.storing import CodeStore, open_lines
-from dlmdist.engine.runner import Held, Progress, Runner
+from dlmdist.engine.runner import Held, Progress, Result, Runner
 from dlmdist.engine.workdir import Workdir
 from dlmdist.scoring.greedy.lanes import TIE
 from dlmdist.scoring.metric import Metric
 
-_PAIRS_PER_STEP = 1 << 28
+_SCORES_PER_STEP = 1 << 28
 _RECOUNT_SECONDS = 5.0
 
 
@@ -34,39 +34,33 @@ class Crew:
         key: str,
         progress: Progress,
     ) -> None:
-        """`source` is the sample or a matrix's `Lines`, `key` names it with the metric, and `lay_out` fits the workers."""
-        self.runner, self.workdir, self.progress, self._lay_out = runner, workdir, progress, lay_out
-        self.layout = layout = lay_out()
-        self.code_store = pair_store = None
-        if workdir is not None and layout.stores_codes:
-            if centres := layout.family(BALL):
-                self.code_store = CodeStore.open(workdir, key, centres, layout.book)
-            if pairs := layout.family(HALFSPACE):
-                anchors = pair_anchors(order, layout.book, pairs.table_lines)
-                pair_store = open_lines(workdir, key, anchors, layout.book.sample)
-        self.commons = runner.hold(Commons, order, metric, source, layout, self.code_store, pair_store)
-        self._start()
+        """`source` is the sample or a matrix's `Lines`, and `key` names it with the metric."""
+        self.runner, self.workdir, self.progress = runner, workdir, progress
+        self._data, self._lay_out, self._key = (order, metric, source), lay_out, key
+        self._start(lay_out())
 
-    def _start(self) -> None:
-        runner, layout = self.runner, self.layout
-        self._threads, self._counted = runner.threads, time.monotonic()
-        if client := runner.client:
-            # One shard to a thread. Left alone, Dask would put several such quick tasks on one worker.
-            threads = sorted((turn, address) for address, count in client.nthreads().items() for turn in range(count))
-            homes = [{"workers": [address], "allow_other_workers": True} for _, address in threads] or [{}]
-            self.shards = [
-                client.submit(Shard, layout, number, key=f"shard-{uuid4().hex}", **homes[number % len(homes)])
-                for number in range(layout.shards)
-            ]
-        else:
-            self.shards = [Shard(layout, number) for number in range(layout.shards)]
+    def _start(self, layout: Layout) -> None:
+        self.layout, self._turn = layout, 0
+        self._threads, self._counted = self.runner.threads, time.monotonic()
+        self.code_store = pair_store = None
+        if self.workdir is not None and (centres := layout.family(BALL)):
+            self.code_store = CodeStore.open(self.workdir, self._key, centres, layout.book)
+        if self.workdir is not None and (pairs := layout.family(HALFSPACE)):
+            anchors = pair_anchors(self._data[0], layout.book, pairs.table_lines)
+            pair_store = open_lines(self.workdir, self._key, anchors, layout.book.sample)
+        self.commons = self.runner.replicate(_commons, *self._data, layout, self.code_store, pair_store)
         self._mirror()
-        pairs = sum(family.sources for family in layout.families) * layout.book.sample
+        scores = sum(family.sources for family in layout.families) * layout.book.sample
         panels = max((family.panels for family in layout.families), default=1)
-        steps = min(pairs // (_PAIRS_PER_STEP * layout.shards), -(-panels // layout.shards), 50)
+        steps = min(scores // (_SCORES_PER_STEP * layout.shards), -(-panels // layout.shards), 50)
         for step in range(steps):
             self.progress("scoring candidates", step, steps)
-            runner.map(Shard.build, [(shard, self.commons, (step + 1) / steps) for shard in self.shards])
+            self._on_shards(Shard.build, (step + 1) / steps)
+
+    def _on_shards(self, method: Callable[..., Result], argument: Any) -> list[Result]:
+        jobs = [(self.commons, number, self._turn, method, argument) for number in range(self.layout.shards)]
+        self._turn += 1
+        return self.runner.map(_on_shard, jobs)
 
     def _mirror(self) -> None:
         """Where products are dear and their codes have a place that all tasks can reach, computes each just once."""
@@ -84,7 +78,8 @@ class Crew:
             pairs = [pair for pair in pairs if not {pair, pair[::-1]} <= written]
         else:
             targets = {}
-            for group in (group for shard in self.shards for group in shard.groups(self.commons)):
+            shards = [self.commons.shard(number, 0) for number in range(self.layout.shards)]
+            for group in (group for shard in shards for group in shard.groups(self.commons)):
                 if isinstance(group, Group) and group.family.kind == BALL:
                     targets |= {panel: group.codes[group.tiles(panel)] for panel in group.panels}
                     group.filled = True
@@ -93,21 +88,28 @@ class Crew:
             self.progress("computing distances", start, len(pairs))
             runner.map(mirror, [(self.commons, *pair, targets) for pair in pairs[start : start + batch]])
 
-    def welcome(self) -> None:
-        """Shares the work out again if the workers have doubled, as they do when a batch queue starts them late."""
+    def follow_workers(self) -> None:
+        """Lays the work out again if the workers have doubled, as when a batch queue starts them late, or halved."""
         if self.runner.client and time.monotonic() > self._counted + _RECOUNT_SECONDS:
-            self._counted = time.monotonic()
-            if self.runner.threads >= 2 * self._threads and (layout := self._lay_out()).shards > self.layout.shards:
-                self.layout = layout
-                self._start()
+            self._counted, threads = time.monotonic(), self.runner.threads
+            if not self._threads / 2 < threads < 2 * self._threads and (layout := self._lay_out()) != self.layout:
+                self._start(layout)
 
     def ask(self, question: Question) -> Answer:
-        answers = self.runner.map(Shard.answer, [(shard, self.commons, question) for shard in self.shards])
+        answers = self._on_shards(Shard.answer, question)
         if len(answers) == 1:
             return answers[0]
         best, rules, fires = (np.stack(parts) for parts in zip(*answers, strict=True))
         winners = np.lexsort((rules[:, :, TIE], -best), axis=0)[0], np.arange(len(question.slots))
         return Answer(best[winners], rules[winners], fires[winners])
+
+
+def _commons(_: Runner, *parts: Any) -> Commons:
+    return Commons(*parts)
+
+
+def _on_shard(commons: Commons, number: int, turn: int, method: Callable[..., Result], argument: Any) -> Result:
+    return method(commons.shard(number, turn), commons, argument)
 
 
 def _has_products(commons: Commons) -> bool:

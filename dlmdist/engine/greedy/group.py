@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlmdist.engine.greedy.layout import Layout
+from dlmdist.engine.greedy.layout import LINE_CACHE_BYTES, Layout
 from dlmdist.engine.greedy.sources import Sources, column_sides
 from dlmdist.engine.greedy.space import Space
 from dlmdist.engine.greedy.storing import CodeStore, row_blocks
@@ -10,8 +10,6 @@ from dlmdist.scoring.greedy import exact, histograms
 from dlmdist.scoring.greedy.buckets import TILE
 from dlmdist.scoring.greedy.categories import choose_category
 from dlmdist.scoring.greedy.lanes import BORDER, NO_TIE, SIDE, SOURCE, TIE, Lanes, true_places
-
-_LINE_CACHE_BYTES = 1 << 26
 
 
 class Group:
@@ -128,7 +126,7 @@ class Group:
         if line is None and self.family.resident:
             line = self.codes[source // TILE, :, source % TILE, None].copy()
         self._lines[source] = line = self.sources.line(self.ids[source]) if line is None else line
-        if len(self._lines) * len(self.rows) > _LINE_CACHE_BYTES:
+        if len(self._lines) * len(self.rows) > LINE_CACHE_BYTES:
             del self._lines[next(iter(self._lines))]
         return line
 

@@ -6,13 +6,15 @@ from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
 from dlmdist.engine.resources import Resources
 from dlmdist.scoring.greedy.buckets import TILE
 
-MEMORY_SHARE = 0.55
-"""Of a worker's limit. Dask starts to spill at 0.6."""
+LINE_CACHE_BYTES = 1 << 25
 NARROW_COLUMNS = 32
 """Up to here, a code costs about as much to compute as to fetch."""
 TABLE_CELLS = 1 << 22
 CHUNK_BYTES = 1 << 22
 _LONGEST_SIDE = 2048
+_MEMORY_SHARE = 0.68
+"""Of a worker's limit. Dask starts to spill at 0.7."""
+_PROCESS_BYTES = 300 << 20
 _NARROW_CODE_BYTES = 3_000_000_000
 _HISTOGRAM_BYTES, _CACHED_BYTES = 2_000_000_000, 1 << 24
 _SOURCE_BYTES = 100
@@ -55,10 +57,14 @@ class Layout:
     """The lanes that advance together."""
     matrix_on_disk: bool
     """Whether a precomputed matrix is too large to hold."""
-    stores_codes: bool
-    shard_bytes: int
     memory: int
-    disk: int
+    """Bytes on each worker, besides the sample's features."""
+
+    @property
+    def store_bytes(self) -> int:
+        """Of the centres' codes and the distances from the half-spaces' anchors."""
+        sizes = {f.kind: f.padded if f.kind == BALL else 8 * f.table_lines for f in self.families}
+        return self.book.sample * (sizes.get(BALL, 0) + sizes.get(HALFSPACE, 0))
 
     @property
     def categorical(self) -> frozenset[int]:
@@ -77,22 +83,17 @@ def pair_budget(book: Codebook, exact: bool) -> tuple[int, int]:
 
 
 def lay_out(
-    book: Codebook,
-    metric: str,
-    exact: bool,
-    lanes: int,
-    have: Resources,
-    free_disk: float | None,
-    matrix_on_disk: bool | None,
+    book: Codebook, metric: str, exact: bool, lanes: int, have: Resources, matrix_on_disk: bool | None
 ) -> Layout:
-    """`free_disk` is None without a work folder, and `matrix_on_disk` is None until it is settled."""
-    rows, room = book.sample, MEMORY_SHARE * have.memory
-    precomputed = metric == "precomputed"
+    """`matrix_on_disk` is None until it is settled."""
+    rows, precomputed = book.sample, metric == "precomputed"
+    room = _MEMORY_SHARE * (have.memory + have.reserved) - _PROCESS_BYTES
+    # The table, the sample and a copy in float32 take about this much: more in float64, and less in uint8.
+    room -= 0 if precomputed else 10 * rows * min(book.columns, 4096)
     if matrix_on_disk is None:
-        matrix_on_disk = precomputed and 8 * rows * book.pool > room / 3
+        matrix_on_disk = precomputed and 8 * rows * book.pool > max(room / 3, 8 * TABLE_CELLS)
     families = _families(book, exact, matrix_on_disk)
-    # Four bytes a cell for the rows and as many for their float32 copy: rows in float64 take more, and in uint8 less.
-    held = 0 if matrix_on_disk else 8 * rows * (book.pool if precomputed else min(book.columns, 4096))
+    held = 8 * rows * book.pool if precomputed and not matrix_on_disk else 0
     held += sum(8 * rows * family.table_lines for family in families) + 4 * rows * len(book.categorical)
 
     work = sum(family.padded for family in families) * rows * (lanes + book.columns // NARROW_COLUMNS)
@@ -101,6 +102,7 @@ def lay_out(
     workers = min(have.workers, shards)
     lane_bytes = sum(4 * f.padded * book.classes * (f.buckets + 1) for f in families) // workers + 4 * rows
     own = sum(_SOURCE_BYTES * family.padded for family in families) // workers + lane_bytes
+    own += -(-shards // workers) * min(LINE_CACHE_BYTES + 8 * CHUNK_BYTES, work // lanes)
     cheap = metric == "euclidean" and book.columns <= NARROW_COLUMNS and not book.categorical
     for place, family in sorted(enumerate(families), key=lambda item: item[1].sources):
         size = family.padded * rows // workers
@@ -109,15 +111,7 @@ def lay_out(
             families[place], own = replace(family, resident=True), own + size
     wave_bytes = max(8 * lane_bytes, _CACHED_BYTES) if have.workers == 1 and rows <= 2048 else _HISTOGRAM_BYTES
     wave = int(max(1, min(lanes, min(room - held - own, wave_bytes, _HISTOGRAM_BYTES) // lane_bytes)))
-    own += wave * lane_bytes
-
-    disk = 8 * rows * book.pool if matrix_on_disk else 0
-    wanted = sum(
-        f.padded * rows if f.kind == BALL else 8 * rows * f.table_lines for f in families if f.kind != THRESHOLD
-    )
-    stores = free_disk is not None and disk + wanted <= 0.9 * free_disk
-    sizes = own * workers // shards, held + own, disk + stores * wanted
-    return Layout(book, tuple(families), shards, wave, matrix_on_disk, stores, *sizes)
+    return Layout(book, tuple(families), shards, wave, matrix_on_disk, held + own + wave * lane_bytes)
 
 
 def _families(book: Codebook, exact: bool, matrix_on_disk: bool) -> list[Family]:

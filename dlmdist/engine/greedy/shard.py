@@ -38,7 +38,7 @@ class Answer(NamedTuple):
 
 
 class Commons:
-    """What the shards on one worker share."""
+    """What one worker has: the rows, the sources, and the shards that it was lately asked about."""
 
     def __init__(
         self,
@@ -50,16 +50,31 @@ class Commons:
         pair_store: Lines | None,
     ) -> None:
         self._recipe = (order, metric, source, layout, code_store, pair_store)
-        self.space, self.code_store, self._pair_store = Space(order, metric, source), code_store, pair_store
-        self.sources = {family.kind: self._sources(family, layout) for family in layout.families}
+        self.space, self.layout, self.code_store = Space(order, metric, source), layout, code_store
+        self.sources = {family.kind: self._sources(family, pair_store) for family in layout.families}
+        self._shards: dict[int, tuple[Shard, int]] = {}
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Commons, self._recipe
 
-    def _sources(self, family: Family, layout: Layout) -> Sources:
+    def __sizeof__(self) -> int:
+        """Enough that Dask brings tasks here and does not move this, and too little for it to be spilled."""
+        return self.layout.memory // 2 + (1 << 24)
+
+    def _sources(self, family: Family, pair_store: Lines | None) -> Sources:
         if family.kind == HALFSPACE:
-            return Pairs(self.space, family, layout.book, self._pair_store)
-        return (Centres if family.kind == BALL else Columns)(self.space, family, layout.book)
+            return Pairs(self.space, family, self.layout.book, pair_store)
+        return (Centres if family.kind == BALL else Columns)(self.space, family, self.layout.book)
+
+    def shard(self, number: int, turn: int) -> "Shard":
+        """`turn` counts the coordinator's calls."""
+        with self._lock:
+            if number not in self._shards:  # the work was dealt again, so the others may have moved
+                self._shards = {other: held for other, held in self._shards.items() if held[1] >= turn}
+            shard = self._shards[number][0] if number in self._shards else Shard(self.layout, number)
+            self._shards[number] = shard, turn
+        return shard
 
 
 class Shard:
@@ -69,13 +84,6 @@ class Shard:
         self.layout, self.number = layout, number
         self._groups: list[Group | Categories] | None = None
         self._lock = threading.RLock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Shard, (self.layout, self.number)
-
-    def __sizeof__(self) -> int:
-        """What it will grow to, so that Dask sends the tasks here and does not move the shard."""
-        return self.layout.shard_bytes + (1 << 26)
 
     def groups(self, commons: Commons) -> list[Group | Categories]:
         with self._lock:
@@ -88,7 +96,7 @@ class Shard:
         groups: list[Group | Categories] = []
         for family in layout.families:
             sources = commons.sources[family.kind]
-            sources.family, count = family, -(-sources.count // family.side)
+            count = -(-sources.count // family.side)
             if panels := range(start, count, layout.shards):
                 groups.append(Group(sources, panels, layout, commons.code_store if family.kind == BALL else None))
             start = (start - count) % layout.shards

@@ -50,7 +50,7 @@ class Lines(NamedTuple):
         for chunk in np.unique(chunks).tolist():
             stored = self.store.read((self.span(chunk),))
             if stored is None:
-                raise OSError(f"{self.store.url} was damaged during the run; run again to rebuild it")
+                raise OSError(f"{self.store.url} lost a chunk, or its disk is full; run again to rebuild it")
             out[chunks == chunk] = stored[np.ix_(lines[chunks == chunk], rows)]
         return out
 

@@ -33,14 +33,16 @@ class CodeStore(NamedTuple):
     """The time to compute a code, over the time to read it."""
 
     @classmethod
-    def open(cls, workdir: Workdir, key: str, family: Family, book: Codebook) -> "CodeStore":
+    def open(cls, workdir: Workdir, key: str, family: Family, book: Codebook) -> "CodeStore | None":
+        """None if the disk has no room."""
         shape, chunks = (family.padded // TILE, book.sample, TILE), (family.side // TILE, family.height, TILE)
         key = fingerprint("codes", _CODES_FORMAT, key, book.pool, family.buckets, shape, chunks)
-        return cls(workdir.store(key, shape, chunks, "uint8", UNWRITTEN), family, book.columns / _COLUMNS_PER_READ)
+        store = workdir.store(key, shape, chunks, "uint8", UNWRITTEN)
+        return cls(store, family, book.columns / _COLUMNS_PER_READ) if store.url else None
 
     def written(self, workdir: Workdir) -> set[tuple[int, int]]:
         """The panel and the block of each chunk that has a file."""
-        folder = f"{workdir.root}/{self.store.url.rpartition('/')[2]}"
+        folder = f"{workdir.root}/{str(self.store.url).rpartition('/')[2]}"
         workdir.files.invalidate_cache(folder)
         names = [name.rpartition("/")[2].split(".") for name in workdir.files.ls(folder, detail=False)]
         return {(int(name[1]), int(name[2])) for name in names if name[0] == "c" and len(name) == 4 and name[3] == "0"}
@@ -77,6 +79,8 @@ def copy_matrix(
 ) -> None:
     """Stores a precomputed matrix by columns, since a table comes by rows. Each strip of columns takes one pass."""
     runner, rows = dataset.runner, positions[order.places]
+    if lines.store.url is None:
+        raise ValueError("the matrix fits neither in memory nor on the disk; give a workdir with room for a copy of it")
     intact = runner.stream(_is_intact, [(lines, chunk) for chunk in range(lines.chunks)])
     missing = [chunk for chunk, there in enumerate(intact) if not there]
     step = max(1, strip_bytes // (8 * len(rows) * lines.height))

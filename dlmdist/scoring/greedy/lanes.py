@@ -22,7 +22,7 @@ class Lanes(NamedTuple):
     guarded: np.ndarray
     """Lanes by rows: those that a constrained list may not cover wrongly."""
     weights: np.ndarray
-    """For each lane and class, the gain of a row rightly covered (-1 if no rule may output it), and its cost if wrongly."""
+    """For each lane, the gain of rightly covering a row of each class (-1 if barred), and the cost of doing so wrongly."""
     hopeful: np.ndarray
     """The same in float32, and rounded so that sums of them are never too low."""
     constrained: bool

@@ -81,7 +81,7 @@ class Growth:
         crew, slots, most = start_crew(), np.empty(0, np.int64), self.options.max_rules
         while self.going.any():
             progress("growing lists", int(np.where(self.going, self.sizes, most).sum()) // len(self.runs), most)
-            crew.welcome()
+            crew.follow_workers()
             slots = self._seated(slots, crew.layout.wave)
             busy = np.flatnonzero(slots >= 0)
             runs = slots[busy]

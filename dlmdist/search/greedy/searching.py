@@ -10,7 +10,7 @@ from dlmdist.engine.greedy.storing import copy_matrix, open_lines, table_digest
 from dlmdist.engine.resources import resources
 from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
 from dlmdist.search.greedy.growing import Growth
-from dlmdist.search.greedy.needs import layout_for
+from dlmdist.search.greedy.needing import layout_for
 from dlmdist.search.greedy.selection import Selection
 from dlmdist.search.problem import Geometry, Problem, Shortlist
 
@@ -18,14 +18,14 @@ from dlmdist.search.problem import Geometry, Problem, Shortlist
 def search(problem: Problem, geometry: Geometry) -> Shortlist:
     options, book, runner, metric = problem.options, problem.book, problem.runner, geometry.metric
     order, workdir, have = Order.of(problem.labels, problem.positions), problem.workdir, resources(runner)
-    on_disk = layout_for(options, book, have, workdir).matrix_on_disk
+    on_disk = layout_for(options, book, have).matrix_on_disk
     with ExitStack() as cleanup:
         if on_disk and workdir is None:
             workdir = Workdir(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dlmdist-")))
         key = "" if workdir is None else _distances_key(problem, geometry)
 
         def lay_out() -> Layout:
-            return layout_for(options, book, resources(runner), workdir, on_disk)
+            return layout_for(options, book, resources(runner), on_disk)
 
         def start_crew() -> Crew:
             if on_disk and workdir is not None:

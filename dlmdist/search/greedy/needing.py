@@ -4,7 +4,7 @@ import math
 
 from dlmdist.bounds.code import BALL, HALFSPACE, THRESHOLD, Codebook
 from dlmdist.engine.greedy.layout import Layout, lay_out
-from dlmdist.engine.resources import Resources
+from dlmdist.engine.resources import Resources, format_bytes
 from dlmdist.engine.workdir import Workdir
 from dlmdist.model.schema import Schema
 from dlmdist.search.greedy.growing import plan_runs
@@ -18,18 +18,15 @@ _SCORES_PER_THREAD = 2e14
 _SCORES_PER_SECOND = 5e8
 
 
-def layout_for(
-    options: Options, book: Codebook, have: Resources, workdir: Workdir | None, on_disk: bool | None = None
-) -> Layout:
-    free_disk = None if workdir is None else workdir.free_bytes()
-    exact, runs = options.candidates == "all", len(plan_runs(options))
-    return lay_out(book, options.metric, exact, runs, have, free_disk, on_disk)
+def layout_for(options: Options, book: Codebook, have: Resources, on_disk: bool | None = None) -> Layout:
+    return lay_out(book, options.metric, options.candidates == "all", len(plan_runs(options)), have, on_disk)
 
 
 def needs(options: Options, book: Codebook, schema: Schema, have: Resources, workdir: Workdir | None) -> Needs:
-    """Raises ValueError if the job is not feasible."""
-    layout, runs = layout_for(options, book, have, workdir), len(plan_runs(options))
-    lines = []
+    """Raises ValueError if the job would take too long."""
+    layout, runs = layout_for(options, book, have), len(plan_runs(options))
+    stores = workdir is not None and workdir.fits(layout.store_bytes)
+    lines, disk = [], stores * layout.store_bytes
     for family in layout.families:
         scores = family.sources * book.sample
         each = _PAIR_SCORES_PER_THREAD if family.kind == HALFSPACE else _SCORES_PER_THREAD
@@ -40,28 +37,12 @@ def needs(options: Options, book: Codebook, schema: Schema, have: Resources, wor
                 f"candidates='all' would score up to {family.sources:,} {_NAMES[family.kind]} on {book.sample:,} rows, "
                 f"which takes about {minutes:,} minutes; use candidates='auto' or a pool such as candidates=1000{other}"
             )
-        stored = layout.stores_codes and family.kind == BALL
+        codes = f"{format_bytes(family.padded * book.sample)} of codes"
         where = "kept in memory" if family.resident else "computed as needed"
-        lines.append(
-            f"{family.sources:,} {_NAMES[family.kind]}, in panels of {family.side:,}; {_size(family.padded * book.sample)} "
-            f"of codes, {where}{' and stored' if stored else ''}"
-        )
-    if layout.memory > 0.8 * have.memory:
-        fewer = max(1, int(min(book.pool * 0.3 * have.memory / layout.memory, 1000)))
-        raise ValueError(
-            f"the search needs about {_size(layout.memory)} on each worker, and one has {_size(have.memory)}; "
-            f"use candidates={fewer}, more workers, or more memory for each"
-        )
+        stored = ", and stored" if stores and family.kind == BALL else ""
+        lines.append(f"{family.sources:,} {_NAMES[family.kind]}: {codes}, {where}{stored}")
     if layout.matrix_on_disk:
-        if workdir is not None and layout.disk > workdir.free_bytes():
-            raise ValueError(
-                f"the matrix does not fit in memory, and its copy needs {_size(layout.disk)} in {workdir.url}; "
-                "use a workdir with more room, or candidates='auto'"
-            )
+        disk += 8 * book.sample * book.pool
         lines.append("the matrix is copied by columns to " + ("the workdir" if workdir else "a temporary folder"))
     lines.append(f"{runs:,} runs of the search, {layout.wave:,} at a time, in {layout.shards:,} tasks a round")
-    return Needs(layout.memory, layout.disk, lines)
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:.1f} MB"
+    return Needs(layout.memory, disk, lines)
