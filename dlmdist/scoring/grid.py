@@ -9,7 +9,8 @@ from dlmdist.scoring.compiled import kernel
 
 GRID_ROWS = 31
 """At most this many reference rows place the grid."""
-GRID_NATS = np.array([np.inf, *map(grid_nats, range(1, GRID_CELLS))])
+GRID_NATS = np.array([0.0, *map(grid_nats, range(1, GRID_CELLS))])
+"""By point. Nothing is cut at point 0."""
 
 
 @kernel
