@@ -122,7 +122,7 @@ class State(_Record, frozen=True):
     first_rows: FirstRows | None = None
 
 
-class OnlineModel(_Record, frozen=True, tag_field="model", tag="online"):
+class OnlineModel(_Record, frozen=True, tag_field="model", tag="online", weakref=True):
     learner: Literal["perceptron", "ridge"]
     schema: Schema
     classes: tuple[Label, ...]

@@ -49,7 +49,8 @@ class Door:
     def learn(self, learner: Any, block: Block) -> None:
         rows, truth = self.encoder(block.features), self.truth(block)
         if not hasattr(learner, "partial_fit"):
-            for row, target in zip(self._dicts(rows), truth.tolist(), strict=True):
+            targets = np.asarray(block.labels) == 1 if self._takes_booleans(learner) else truth
+            for row, target in zip(self._dicts(rows), targets.tolist(), strict=True):
                 learner.learn_one(row, target)
         elif self.classes is not None and _takes_classes(learner):
             learner.partial_fit(rows, truth, classes=self.classes)
@@ -71,7 +72,18 @@ class Door:
     def _answers(self, learner: Any, rows: Any) -> np.ndarray:
         if hasattr(learner, "partial_fit"):
             return np.asarray(learner.predict(rows)).reshape(rows.shape[0])
-        return np.array([learner.predict_one(row) for row in self._dicts(rows)])
+        answers = np.array([learner.predict_one(row) for row in self._dicts(rows)])
+        if self._takes_booleans(learner):
+            return np.asarray(self.classes)[answers.astype(bool).astype(np.intp)]
+        return answers
+
+    def _takes_booleans(self, learner: Any) -> bool:
+        """River's two-class learners know no other labels."""
+        if self.classes is None or getattr(learner, "_multiclass", True):
+            return False
+        if len(self.classes) > 2:
+            raise ValueError(f"{learner} is a two-class learner, and the labels have {len(self.classes)} classes")
+        return len(self.classes) == 2
 
     def _dicts(self, rows: Any) -> Any:
         names = [*(self.schema.names or range(self.schema.width)), *map(repr, self.encoder.encoding.categories)]

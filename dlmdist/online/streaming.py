@@ -1,6 +1,8 @@
 """Learning from batches in the order in which they come."""
 
 import math
+import weakref
+from copy import copy
 from typing import Any
 
 import msgspec
@@ -14,6 +16,7 @@ from dlmdist.model.online_features import Encoder, dense
 from dlmdist.model.schema import category_code
 from dlmdist.online.later_rows import WeightsTester, stacked
 from dlmdist.online.preparing import encoder_for, needs_head, two_classes
+from dlmdist.online.ridge import KernelRidge
 from dlmdist.online.runs import Problem, Run, stretches
 from dlmdist.online.settings import Settings
 from dlmdist.online.shuffle import in_order
@@ -27,6 +30,8 @@ _CHECKPOINTS = [STREAM_HEAD << doublings for doublings in range(48)]
 _MOMENTS = sorted({round(STREAM_HEAD * 2 ** (step / 4)) for step in range(-16, 4 * 48)})
 _RECENT_CONTENDERS = 6
 _FIXED = ("kernel", "gamma", "degree", "coef0", "fit_intercept", "scale")
+_factorised: dict[int, KernelRidge] = {}
+"""By the id of the model that each made, while that lives. Factorising again in every call would take cubic time."""
 
 
 def extend(
@@ -56,10 +61,17 @@ def extend(
             _check_size(settings, len(block), encoder.width)
             parameter, y_range = (model.parameter, model.y_range) if model else (settings.grid[0], settings.y_range)
             run = Run(Problem(settings, schema, known, y_range, encoder, set_aside), parameter)
-        contenders = _learn(run, block, contenders)
+        contenders = Runner(local=True).call(_learn, run, block, contenders)  # BLAS threads stall on small batches
     if run is None or not new_rows:
         raise ValueError("the table has no rows")
-    looks = model.state.looks if model else 0
+    extended = _model(run, contenders, model.state.looks if model else 0, first_rows)
+    if isinstance(run.learner, KernelRidge):
+        _factorised[id(extended)] = run.learner
+        weakref.finalize(extended, _factorised.pop, id(extended))
+    return extended
+
+
+def _model(run: Run, contenders: list[Contender], looks: int, first_rows: Block | None) -> OnlineModel:
     if not any(each.rows for each in contenders):
         stored = None if first_rows is None else _stored(first_rows)
         return run.model(run.iterate(), None, contenders=tuple(contenders), looks=looks, first_rows=stored)
@@ -146,7 +158,10 @@ def _resume(model: OnlineModel, settings: Settings, classes: np.ndarray | None) 
     arrays = {name: array.values for name, array in model.state.arrays.items()}
     if arrays.keys() != run.learner.state().keys():
         raise ValueError("the model's state is damaged, so it cannot go on learning")
-    run.learner.restore(arrays, model.support.values if model.support else None, model.rows)
+    if id(model) in _factorised:
+        run.learner = copy(_factorised[id(model)])  # it replaces its arrays, and never writes to them
+    else:
+        run.learner.restore(arrays, model.support.values if model.support else None, model.rows)
     run.loss, run.clipped = model.state.cumulative_loss, model.clipped
     run.history = {moment.rows: Moment(moment.rows, moment.loss, None) for moment in model.history}
     return run

@@ -97,3 +97,15 @@ def test_a_batch_learner_is_refused():
 
     with pytest.raises(TypeError, match="SVC has neither partial_fit"):
         certify_online(SVC(), *noisy_plane(50))
+
+
+@pytest.mark.parametrize("labels", [("benign", "malignant"), (-1, 1)])
+def test_rivers_two_class_learners_take_any_labels(labels):
+    X, y = noisy_plane(600)
+    second = y == y.max()
+    learner = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+    expected, model = certify_online(learner, X, second), certify_online(learner, X, np.take(labels, second))
+    assert model.certificate_ == expected.certificate_
+    assert np.array_equal(model.predict(X), np.take(labels, expected.predict(X)))
+    with pytest.raises(ValueError, match="two-class"):
+        certify_online(learner, X, np.arange(600) % 3)

@@ -1,5 +1,6 @@
 """`partial_fit`, and going on from a saved model."""
 
+from copy import copy
 from itertools import pairwise
 
 import numpy as np
@@ -114,3 +115,13 @@ def test_what_a_stream_needs_is_named(tmp_path):
     with pytest.raises(ValueError, match="set_params"):
         fitted.partial_fit(X, y)
     assert fitted.set_params(y_range=fitted.y_range_).partial_fit(X, y).model_.rows == 100
+
+
+def test_kernel_ridge_keeps_its_factor_between_batches_and_branches_do_not_share_it(monkeypatch):
+    X, y = noisy_line(400)
+    ridge = OnlineRidge(y_range=(0, 1), kernel="rbf", scale="none")
+    expected = clone(ridge).partial_fit(X[:300], y[:300]).predict(X)
+    monkeypatch.delattr("dlmdist.online.ridge.KernelRidge.restore")
+    branch = copy(ridge.partial_fit(X[:250], y[:250]))
+    ridge.partial_fit(X[300:], y[300:])
+    assert branch.partial_fit(X[250:300], y[250:300]).predict(X) == pytest.approx(expected)
