@@ -27,7 +27,7 @@ def listing(names: Sequence[str]) -> str:
 
 
 def folded(name: str) -> str:
-    return " ".join(normalize("NFC", name).casefold().split())
+    return "".join(normalize("NFC", name).casefold().split())
 
 
 def positions_by_name(source: Source, wanted: Iterable[str]) -> list[int | None]:
