@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.scoring import sums
+from dlmdist.scoring import overlaps, sums
 
 _FORMS = {
     "euclidean": sums.SQUARES,
@@ -64,13 +64,17 @@ class Metric:
             used = features if len(self.columns) == features.shape[1] else features[:, self.columns]
             return np.multiply(used, self.factors, order="C")
         scaled = features.copy()
-        scaled.data = scaled.data * self.scales[scaled.indices]
+        factors = self.scales[scaled.indices]
+        scaled.data = np.where(factors == 0, 0.0, scaled.data * factors)  # a missing value there must not count either
         return scaled
 
-    def between(self, anchors: Any, features: Any, rows: np.ndarray | None = None) -> np.ndarray:
+    def between(
+        self, anchors: Any, features: Any, rows: np.ndarray | None = None, *, rough: bool = False
+    ) -> np.ndarray:
         """D for each anchor and each row, as anchors by rows.
 
         For a precomputed matrix an anchor is the column of `features` that holds the distances to it.
+        With `rough`, which is only for steering a search, sparse rows get a much faster sum that rounds differently.
         """
         if self.precomputed:
             return np.ascontiguousarray(dense_columns(features, anchors, rows).T, dtype=np.float64)
@@ -81,12 +85,18 @@ class Metric:
             total = sums.dense_sums(self.form, scaled, features, rows, self.columns, self.factors, self.mismatch)
         else:
             anchors = type(features)(anchors)
-            total = sums.sparse_sums(
-                self.form, *_csr(self.scaled(anchors)), *_csr(self.scaled(features if rows is None else features[rows]))
+            total = self._sparse_sums(
+                self.scaled(anchors), self.scaled(features if rows is None else features[rows]), rough
             )
         if self.form == sums.PRODUCTS:
             return self.from_products(total, self.squared_norms(anchors), self.squared_norms(features, rows))
         return self.from_squares(total)
+
+    def _sparse_sums(self, anchors: Any, features: Any, rough: bool) -> np.ndarray:
+        pays = anchors.shape[0] * features.nnz > anchors.shape[1]  # for an index with an entry for every column
+        if rough or (pays and overlaps.is_exact(self.form, anchors.data, features.data)):
+            return overlaps.overlap_sums(self.form, anchors.shape[0], *_csr(anchors.tocsc()), *_csr(features))
+        return sums.sparse_sums(self.form, *_csr(anchors), *_csr(features))
 
     def from_squares(self, total: np.ndarray) -> np.ndarray:
         if self.name == "rbf":

@@ -9,7 +9,7 @@ _LANES = 64
 
 
 @kernel
-def _term(form: int, x: float, c: float) -> float:
+def term(form: int, x: float, c: float) -> float:
     """One numeric column's share. A value that is missing on one side is one unit away, and 0 in a product."""
     if form == PRODUCTS:
         product = x * c
@@ -44,7 +44,7 @@ def _add_terms(
         c, x, weight = anchor[j], lanes[j], mismatch[j]
         if weight == 0:
             for r in range(count):
-                sums[r] += _term(form, x[r], c)
+                sums[r] += term(form, x[r], c)
         else:
             for r in range(count):
                 same = (x[r] == c) | ((x[r] != x[r]) & (c != c))
@@ -113,13 +113,13 @@ def sparse_sums(
             total = 0.0
             while i < i_end and k < k_end:
                 in_row, in_anchor = columns[i] <= anchor_columns[k], anchor_columns[k] <= columns[i]
-                total += _term(form, values[i] if in_row else 0.0, anchor_values[k] if in_anchor else 0.0)
+                total += term(form, values[i] if in_row else 0.0, anchor_values[k] if in_anchor else 0.0)
                 i += in_row
                 k += in_anchor
             for rest in range(i, i_end):
-                total += _term(form, values[rest], 0.0)
+                total += term(form, values[rest], 0.0)
             for rest in range(k, k_end):
-                total += _term(form, 0.0, anchor_values[rest])
+                total += term(form, 0.0, anchor_values[rest])
             out[a, r] = total
     return out
 
@@ -130,7 +130,7 @@ def self_products(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     out = np.zeros(len(starts) - 1)
     for r in range(len(out)):
         for i in range(starts[r], starts[r + 1]):
-            out[r] += _term(PRODUCTS, values[i], values[i])
+            out[r] += term(PRODUCTS, values[i], values[i])
     return out
 
 

@@ -1,9 +1,10 @@
-"""The float32 estimates never change whether a rule fires."""
+"""The faster ways to a distance never change whether a rule fires."""
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD
 from dlmdist.scoring import firing
@@ -75,3 +76,14 @@ def test_estimates_decide_nearly_all_rows_far_from_the_origin():
     fired, unsure = LinearTests(conditions, Metric("euclidean", {}, 32), anchors).fire(X, np.arange(len(X)))
     assert 0 < len(unsure) < 100
     assert np.array_equal(np.delete(fired, unsure, axis=1), np.delete(expected, unsure, axis=1))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("table", ["pixels", "grid", "normal", "offset", "missing"])
+def test_sparse_rows_get_the_bits_of_dense_ones(name, table):
+    random = np.random.default_rng(0)
+    X = np.where(random.random((200, 30)) < 0.3, TABLES[table](random, (200, 30)), 0.0).astype(float)
+    metric, sparse = Metric(name, {}, 30, (), np.arange(30) % 3), csr_array(X)
+    expected = metric.between(X[:20], X)
+    assert metric.between(sparse[:20], sparse).tobytes() == expected.tobytes()
+    assert metric.between(sparse[:20], sparse, rough=True) == pytest.approx(expected, abs=1e-12 * expected.max())
