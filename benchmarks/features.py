@@ -1,6 +1,6 @@
 """Every feature through Python, the command line and a 2-worker cluster, beside a peer or a floor.
 
-python benchmarks/features.py [NAME...] [--list] [--no-cluster]
+python benchmarks/features.py [NAME...] [--list] [--python-only]
 
 A NAME selects the rows whose names contain it. Times are in seconds, on the large input, once compiled. Python gets
 the rows in memory; the command and the cluster read them from a file. The command's time includes starting Python, and
@@ -27,6 +27,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from common import header, row, split, timed
+from numba.core import event
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, make_classification, make_regression
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -216,6 +217,14 @@ FEATURES = {
 }
 
 
+def measured(function):
+    """Its seconds on the clock and of CPU time, in a run that compiled nothing."""
+    with event.install_recorder("numba:compile") as compiled:
+        cpu = time.process_time()
+        seconds = timed(function)[0]
+    return measured(function) if compiled.buffer else (seconds, time.process_time() - cpu)
+
+
 def run_command(arguments):
     """Its seconds, and its peak memory in bytes."""
     start, peak = time.perf_counter(), 0
@@ -225,39 +234,40 @@ def run_command(arguments):
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, process.memory_info().rss)
             time.sleep(0.01)
-        if process.returncode:
-            log.seek(0)
-            raise subprocess.SubprocessError(log.read())
-    return time.perf_counter() - start, peak
+        log.seek(0)
+        printed = log.read()
+    if process.returncode:
+        raise subprocess.SubprocessError(printed)
+    return run_command(arguments) if "Later runs reuse" in printed else (time.perf_counter() - start, peak)
 
 
 @cache
-def peer_seconds(peer, data):
-    return timed(lambda: PEERS[peer](data))[0]
+def peer_times(peer, data):
+    return measured(lambda: PEERS[peer](data))
 
 
-def on_this_machine(feature):
+def on_this_machine(feature, with_command):
     small, large = made(feature.data, feature.size // 10), made(feature.data, feature.size)
     feature.prepare(small), feature.prepare(large)
-    small_seconds = timed(lambda: feature.run(small, small.X, small.y), repeats=2)[0]  # the first loads kernels
-    cpu = time.process_time()
-    seconds = timed(lambda: feature.run(large, large.X, large.y))[0]
-    cpu = time.process_time() - cpu
-    command_seconds, peak = run_command(feature.command(large))
-    peer = peer_seconds(feature.peer, large)
-    return {
+    feature.run(small, small.X, small.y)  # loads the kernels
+    tenth, _ = measured(lambda: feature.run(small, small.X, small.y))
+    seconds, cpu = measured(lambda: feature.run(large, large.X, large.y))
+    peer, peer_cpu = peer_times(feature.peer, large)
+    cells = {
         "input": "{:,} x {:,}".format(*large.X.shape),
-        "a tenth": f"{small_seconds:.3f}",
+        "a tenth": f"{tenth:.3f}",
         "Python": f"{seconds:.2f}",
-        "its CPU": f"{cpu:.2f}",
-        "growth": f"{seconds / small_seconds:.1f}",
-        "command": f"{command_seconds:.2f}",
-        "peak MB": f"{peak / 1e6:,.0f}",
-        "cluster": "",
+        "growth": f"{seconds / tenth:.1f}",
         "peer": feature.peer,
         "its time": f"{peer:.2f}",
         "ratio": f"{seconds / peer:.2f}",
+        "CPU time": f"{cpu:.2f}",
+        "its ratio": f"{cpu / peer_cpu:.2f}",
     }
+    if with_command:
+        seconds, peak = run_command(feature.command(large))
+        cells |= {"command": f"{seconds:.2f}", "peak MB": f"{peak / 1e6:,.0f}"}
+    return cells
 
 
 def on_the_cluster(feature, size):
@@ -279,7 +289,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--list", action="store_true", help="print the names of the rows")
-    parser.add_argument("--no-cluster", action="store_true")
+    parser.add_argument("--python-only", action="store_true", help="leave out the command and the cluster")
     arguments = parser.parse_args()
     chosen = {name: each for name, each in FEATURES.items() if any(part in name for part in arguments.names or [""])}
     if not chosen:
@@ -290,13 +300,14 @@ def main():
     results, failed = {}, []
     for name, feature in chosen.items():
         with reporting(name, failed):
-            results[name] = on_this_machine(feature)
+            results[name] = on_this_machine(feature, not arguments.python_only)
             print(name, *results[name].values(), sep="  ", file=sys.stderr, flush=True)
-    if results and not arguments.no_cluster:
+    if results and not arguments.python_only:
         with connect(2):
             first = chosen[next(iter(results))]
             on_the_cluster(first, first.size // 10)  # the workers import the package
             for name, cells in results.items():
+                cells["cluster"] = "failed"
                 with reporting(f"{name}, on the cluster", failed):
                     cells["cluster"] = on_the_cluster(chosen[name], chosen[name].size)
                     print(name, "on the cluster:", cells["cluster"], file=sys.stderr, flush=True)

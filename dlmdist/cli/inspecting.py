@@ -117,7 +117,7 @@ def opened(model: Any, data: list[str], label: str | None, *cluster: Any) -> Ite
 
     precomputed = isinstance(model, DecisionList) and model.distance.metric == "precomputed"
     with connect(*cluster), compile_notice():
-        table = open_matching(options.source(data), model.schema, label, precomputed=precomputed)
+        table = open_matching(options.source(data), model.schema, label, precomputed=precomputed, model=model)
         options.tell(*table.notes)
         yield table
 

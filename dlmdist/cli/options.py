@@ -12,9 +12,6 @@ from dlmdist.report.text import printable
 
 Data = Annotated[list[str], Argument(metavar="DATA", help="Files, folders or globs; - is standard input.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
-Label = Annotated[
-    str, Option("--label", metavar="COLUMN", help="The column to predict: its name, or its position from 1.")
-]
 TestLabel = Annotated[
     str | None,
     Option("--label", metavar="COLUMN", help="The column of true labels, if it is not named as in training."),

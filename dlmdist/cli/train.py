@@ -83,14 +83,8 @@ def train(
     from dlmdist.tables.opening import open_table
 
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
-        try:
-            table = open_table(
-                options.source(data), label, id=id, ignore=options.listed(ignore), precomputed=metric == "precomputed"
-            )
-        except ValueError as error:
-            if label is None and "y is None" in str(error):
-                raise ValueError("name the column to predict with --label") from error
-            raise
+        precomputed = metric == "precomputed"
+        table = open_table(options.source(data), label, id=id, ignore=options.listed(ignore), precomputed=precomputed)
         options.tell(*table.notes)
         if dry_run:
             print(training.plan_training(Dataset(table, Runner(), passes=False), settings, workdir=workdir))

@@ -94,7 +94,7 @@ class CertifiedEstimator(BaseEstimator):
         return _warn(open_table(X, y, id=id, ignore=ignore, precomputed=self._precomputed))
 
     def _matching_table(self, X: Any, y: Any = None) -> Table:
-        return _warn(open_matching(X, self._model.schema, y, precomputed=self._precomputed))
+        return _warn(open_matching(X, self._model.schema, y, precomputed=self._precomputed, model=self._model))
 
     def _map_features(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
         """The picklable `function` of each block's features, side by side, joined in row order."""
