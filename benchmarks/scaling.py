@@ -1,9 +1,10 @@
 """Growth with rows and workers, on generated data.
 
-    python benchmarks/scaling.py [large] [xgboost] [exact] [speedup] [traffic] [--scale 0.01]
+    python benchmarks/scaling.py [threads] [cluster] [xgboost] [speedup] [rounds] [--scale 0.01]
 
 Each measurement has a fresh process and follows a small fit, so that start-up and compilation are not timed.
 Memory is the peak of the resident sizes summed over all processes, which counts shared libraries once for each.
+The Parquet files stay in the system's temporary folder, and take 3 GB.
 """
 
 import argparse
@@ -12,16 +13,20 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import psutil
 from common import generated, header, row, timed
 
 from dlmdist.engine.clusters import connect
 
+KEPT = Path(tempfile.gettempdir()) / f"dlmdist-benchmark-{os.getuid()}"
 FILE_ROWS = 250_000
-WARM_ROWS = 2_000
+WARM_ROWS = 8_000
+SPEEDUP_ROWS = 200_000
 EXACT = {
     "kinds": ("ball", "hole"),
     "search": "greedy",
@@ -32,16 +37,19 @@ EXACT = {
 }
 
 
-def parquet(folder, rows, columns=32):
-    """A folder of files with that many rows in all. Seed 0 is kept for the test rows."""
+def parquet(rows, columns=32):
+    """A folder of files with that many rows in all, kept for later runs. Seed 0 is for the test rows."""
     import pandas as pd
 
-    target = folder / f"{rows}x{columns}"
+    target = KEPT / f"{rows}x{columns}"
     if not target.exists():
-        target.mkdir()
+        KEPT.mkdir(mode=0o700, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=KEPT))
         for seed, start in enumerate(range(0, rows, FILE_ROWS), 1):
             X, y = generated(min(FILE_ROWS, rows - start), columns, seed)
-            pd.DataFrame(X).add_prefix("x").assign(label=y).to_parquet(target / f"{seed:04}.parquet")
+            frame = pd.DataFrame(X).add_prefix("x").assign(label=y)
+            frame.to_parquet(draft / f"{seed:04}.parquet", use_dictionary=False)
+        draft.rename(target)
     return str(target)
 
 
@@ -69,7 +77,7 @@ def fit_list(data, warm, workers, settings, cores=None):
     if cores:
         os.environ["DLMDIST_CORES"] = str(cores)
     with connect(workers):
-        DecisionListMachine(**settings).fit(warm, "label")
+        DecisionListMachine(**settings, max_rules=3).fit(warm, "label")
         seconds, model = timed(lambda: DecisionListMachine(**settings).fit(data, "label"))
     X, y = held_out(model.n_features_in_)
     return {"seconds": seconds, "error": (model.predict(X) != y).mean(), "rules": len(model.rules_)}
@@ -93,104 +101,100 @@ def fit_trees(data, warm, workers):
     return {"seconds": seconds, "error": ((booster.inplace_predict(X) > 0.5) != y).mean(), "rules": "100 trees"}
 
 
-def count_traffic(data, warm, workers, settings):
-    """A round is one wait of the coordinator for results. The coordinator's process also holds the scheduler."""
-    from dlmdist.search.training import train
-
+def count_rounds(searches, workers):
+    """For each search, what an average round takes. The coordinator's process also holds the scheduler."""
     from dlmdist.engine.dataset import Dataset
     from dlmdist.engine.runner import Runner
     from dlmdist.model.settings import Settings
+    from dlmdist.search.training import train
     from dlmdist.tables.opening import open_table
 
-    class CountingRunner(Runner):
-        rounds = 0
-
-        def fetch(self, held):
-            self.rounds += 1
-            return super().fetch(held)
-
-    def counters():
-        return {
-            "rounds": runner.rounds,
-            "tasks": client.cluster.scheduler.n_tasks,
-            "bytes": psutil.net_io_counters(pernic=True)["lo"].bytes_sent,  # so the machine must be otherwise idle
-            "coordinator": time.process_time(),
-            "workers": sum(client.run(time.process_time).values()),
-        }
+    def count(stage, done, total):
+        if stage in ("refining", "growing lists"):
+            start = time.process_time()
+            cpu = sum(sum(worker.cpu_times()[:2]) for worker in crew)
+            sent = sum(process.io_counters().write_chars for process in (coordinator, *crew))
+            counts.append((client.cluster.scheduler.n_tasks, sent / 1000, 1000 * (start - own[0]), 1000 * cpu))
+            own[0] += time.process_time() - start
 
     os.environ["DLMDIST_CORES"] = str(workers)
+    results, coordinator, own = {}, psutil.Process(), [0]
     with connect(workers) as client:
-        runner = CountingRunner()
-        for path in (warm, data):
-            before = counters()
-            train(Dataset(open_table(path, "label"), runner), Settings(**settings))
-        return {name: value - before[name] for name, value in counters().items()}
+        crew = coordinator.children()
+        for name, (data, settings) in searches.items():
+            counts = []
+            train(Dataset(open_table(data, "label"), Runner()), Settings(**settings), progress=count)
+            steady = np.array(counts[len(counts) // 4 :])  # the first rounds load kernels and fill caches
+            results[name] = (steady[-1] - steady[0]) / (len(steady) - 1)
+    return results
 
 
-def compare(*named_runs, target):
+@cache
+def default_fit(rows, workers):
+    return measured(fit_list, parquet(rows), parquet(WARM_ROWS), workers, {}, workers)
+
+
+def compare(results, target):
     """Prints two runs, and the second's time over the first's."""
     header("work", "seconds", "peak GB", "test error", "rules")
-    results = []
-    for name, *run in named_runs:
-        results.append(result := measured(*run))
+    for name, result in results.items():
         row(name, f"{result['seconds']:.1f}", f"{result['peak']:.2f}", f"{result['error']:.2%}", result["rules"])
-    print(f"\nSecond time over first: {results[1]['seconds'] / results[0]['seconds']:.2f}. Target: {target}.\n")
+    first, second = (result["seconds"] for result in results.values())
+    print(f"\nSecond time over first: {second / first:.2f}. Target: {target}.\n")
 
 
-def growth(folder, name, sizes, columns, workers, settings):
-    warm = parquet(folder, WARM_ROWS, columns)
-    for rows in sizes:
-        yield f"{name}, {rows:,} x {columns}", fit_list, parquet(folder, rows, columns), warm, workers, settings
+def growth(scale, workers, where):
+    sizes = round(2e6 * scale), round(20e6 * scale)
+    results = {f"default, {rows:,} x 32, {where}": default_fit(rows, workers) for rows in sizes}
+    compare(results, "at most 11, under 2 GB, and at most 8% error")
 
 
-def large(folder, scaled, options):
-    runs = growth(folder, "default", (scaled(2_000_000), scaled(20_000_000)), 32, options.workers, {})
-    compare(*runs, target="at most 11, under 2 GB, and at most 8% error")
+def threads(options):
+    growth(options.scale, 0, "threads")
 
 
-def exact(folder, scaled, options):
-    runs = growth(folder, "exact", (scaled(100_000), scaled(200_000)), 16, options.workers, EXACT)
-    compare(*runs, target="at most 4.4, and under 6 GB")
+def cluster(options):
+    growth(options.scale, 2, "2 workers")
 
 
-def xgboost(folder, scaled, _):
-    rows = scaled(2_000_000)
-    common = parquet(folder, rows), parquet(folder, WARM_ROWS), 2
-    trees = (f"xgboost.dask, {rows:,} x 32, 2 workers", fit_trees, *common)
-    compare(trees, ("default, the same", fit_list, *common, {}), target="at most 1")
+def xgboost(options):
+    rows = round(2e6 * options.scale)
+    trees = measured(fit_trees, parquet(rows), parquet(WARM_ROWS), 2)
+    compare({f"xgboost.dask, {rows:,} x 32, 2 workers": trees, "default, the same": default_fit(rows, 2)}, "at most 1")
 
 
-def speedup(folder, scaled, _):
-    rows = scaled(200_000)
-    common = parquet(folder, rows, 16), parquet(folder, WARM_ROWS, 16)
-    runs = [(f"exact, {rows:,} x 16, one-thread workers: {n}", fit_list, *common, n, EXACT, n) for n in (2, 1)]
-    compare(*runs, target="at least 1.7, where the second takes a minute or more")
+def speedup(options):
+    rows = round(SPEEDUP_ROWS * options.scale)
+    data = parquet(rows, 16), parquet(WARM_ROWS, 16)
+    results = {f"exact, {rows:,} x 16, one-thread workers: {n}": measured(fit_list, *data, n, EXACT, n) for n in (2, 1)}
+    compare(results, "at least 1.7, where the second takes a minute or more")
 
 
-def traffic(folder, scaled, options):
-    header("search", "workers", "rounds", "tasks a round", "kB a round", "coordinator ms a round", "its share of CPU")
-    for name, rows, columns, settings in (("default", 2_000_000, 32, {}), ("exact", 40_000, 16, EXACT)):
-        paths = parquet(folder, scaled(rows), columns), parquet(folder, WARM_ROWS, columns)
-        for workers in options.crews:
-            used = measured(count_traffic, *paths, workers, settings)
-            each = (used["tasks"], used["bytes"] / 1000, used["coordinator"] * 1000)
-            share = used["coordinator"] / (used["coordinator"] + used["workers"])
-            row(name, workers, used["rounds"], *(f"{total / used['rounds']:.1f}" for total in each), f"{share:.1%}")
+def rounds(options):
+    searches = {
+        "refine": (parquet(round(100_000 * options.scale)), {"candidates": 128, "scale": "none"}),
+        "greedy": (parquet(round(40_000 * options.scale), 16), EXACT | {"max_rules": 40}),
+    }
+    results = {workers: measured(count_rounds, searches, workers) for workers in options.crews}
+    header("search", "workers", "tasks", "kB sent", "coordinator CPU ms", "workers' CPU ms", "coordinator's share")
+    for name in searches:
+        for workers, result in results.items():
+            *_, coordinator, crew = each = result[name]
+            row(name, workers, *(f"{value:.1f}" for value in each), f"{coordinator / (coordinator + crew):.1%}")
+    print("\nAll figures are for one round.\n")
 
 
 def main():
-    benchmarks = {function.__name__: function for function in (large, xgboost, exact, speedup, traffic)}
+    benchmarks = {function.__name__: function for function in (threads, cluster, xgboost, speedup, rounds)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(benchmarks)}; by default all")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every number of rows")
-    parser.add_argument("--workers", type=int, help="worker processes for large and exact; by default threads")
-    parser.add_argument("--crews", type=int, nargs="+", default=[2, 4, 8, 16, 32], help="the workers for traffic")
+    parser.add_argument("--crews", type=int, nargs="+", default=[2, 4, 8, 16, 32], help="the workers for rounds")
     options = parser.parse_args()
     if unknown := set(options.names) - set(benchmarks):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
-    with tempfile.TemporaryDirectory() as folder:
-        for name in options.names or benchmarks:
-            benchmarks[name](Path(folder), lambda rows: round(rows * options.scale), options)
+    for name in options.names or benchmarks:
+        benchmarks[name](options)
 
 
 if __name__ == "__main__":
