@@ -21,8 +21,8 @@ Id = Annotated[str | None, Option("--id", metavar="COLUMN", help="A column of ro
 Ignore = Annotated[
     list[str] | None, Option("--ignore", metavar="COLUMNS", help="Columns to leave out, with commas between them.")
 ]
-Delta = Annotated[float, Option("--delta", help="The chance that the bound fails.")]
-RandomState = Annotated[int, Option("--random-state", help="The seed. One seed gives one model.")]
+Delta = Annotated[float, Option("--delta", metavar="NUMBER", help="The chance that the bound fails.")]
+RandomState = Annotated[int, Option("--random-state", metavar="N", help="The seed. One seed gives one model.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of words.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 

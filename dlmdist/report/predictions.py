@@ -1,6 +1,6 @@
 """Predictions and explanations for any model, a block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +21,12 @@ class Column:
     picks: np.ndarray | None = None
     """For each row, its position in `values`. Text that many rows share is then held, and prepared, once."""
 
-    def expanded(self, prepare: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
-        return prepare(self.values) if self.picks is None else prepare(self.values)[self.picks]
+    def expanded(self) -> Any:
+        """For a pandas frame, which infers a type for text before it is repeated."""
+        import pandas as pd
+
+        values = pd.Series(self.values).array
+        return values if self.picks is None else values.take(self.picks)
 
 
 def predictions(model: Any, table: Table, *, explain: bool = False) -> Iterator[dict[str, Column]]:
@@ -41,7 +45,11 @@ def _of_list(model: DecisionList, table: Table, explain: bool) -> Iterator[tuple
     for ids, decided, margins in each_block(table, _decide, decider, explain):
         columns = {"prediction": Column(labels, decided)}
         if margins is not None:
-            columns |= {"rule": Column(decided), "test": Column(tests, decided), "anchors": Column(anchors, decided)}
+            columns |= {
+                "rule": Column(np.arange(len(tests)), decided),
+                "test": Column(tests, decided),
+                "anchors": Column(anchors, decided),
+            }
             columns["margin"] = Column(margins)
         yield ids, columns
 
@@ -50,7 +58,8 @@ def _of_online(model: Any, table: Table, explain: bool) -> Iterator[tuple[Any, d
     if explain:
         raise ValueError("only a decision list can explain its predictions; an on-line model has no rules")
     for ids, predicted in each_block(table, _predict_online, model):
-        yield ids, {"prediction": Column(predicted)}
+        sides = (predicted == model.classes[1]).astype(np.intp) if model.classes else None
+        yield ids, {"prediction": Column(predicted if sides is None else class_array(model), sides)}
 
 
 def _decide(block: Block, decider: Decider, explain: bool) -> tuple[Any, np.ndarray, np.ndarray | None]:

@@ -1,7 +1,5 @@
 """Predictions as CSV or Parquet, written as they come."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -34,26 +32,30 @@ def write_named(blocks: Blocks, file: IO[bytes], name: str) -> None:
 
 
 def write_csv(blocks: Blocks, file: IO[bytes], delimiter: str = ",") -> None:
+    """Text that many rows share is prepared once. The `csv` module would scan it again in every row."""
     for number, block in enumerate(blocks):
-        text = io.StringIO()
-        writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
         if number == 0:
-            writer.writerow(map(_as_text, block))
-        writer.writerows(zip(*(column.expanded(_cells).tolist() for column in block.values()), strict=True))
-        file.write(text.getvalue().encode())
+            file.write(f"{delimiter.join(_cell(name, delimiter) for name in block)}\n".encode())
+        columns = [_cells(column, delimiter) for column in block.values()]
+        lines = columns[0] if len(columns) == 1 else map(delimiter.join, zip(*columns, strict=True))
+        file.write("\n".join([*lines, ""]).encode())
 
 
-def _cells(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind == "f":
-        return np.where(np.isnan(values), np.array(None), values.astype(object))
-    return values if values.dtype.kind in "biu" else np.array([_as_text(value) for value in values], dtype=object)
+def _cells(column: Column, delimiter: str) -> list[str]:
+    values = column.values.tolist()
+    if column.values.dtype.kind in "biuf":
+        cells = [repr(value) if value == value else "" for value in values]
+    else:
+        cells = [value if type(value) is str and value.isalnum() else _cell(value, delimiter) for value in values]
+    return cells if column.picks is None else np.array(cells, dtype=object)[column.picks].tolist()
 
 
-def _as_text(value: Any) -> str:
+def _cell(value: Any, delimiter: str) -> str:
     """An apostrophe stops a spreadsheet from running a cell as a formula. Labels such as -1 and + need none."""
     text = "" if value is None else str(value)
     guard = "'" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else ""
-    return guard + printable(text, keep="\t\n")
+    text = guard + printable(text, keep="\t\n")
+    return '"' + text.replace('"', '""') + '"' if {delimiter, '"', "\n"}.intersection(text) else text
 
 
 def _write_parquet(blocks: Blocks, file: IO[bytes]) -> None:

@@ -26,7 +26,14 @@ def test_predict_prints_csv(cli, saved):
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [("out.csv", pd.read_csv), ("out.csv.gz", pd.read_csv), ("out.tsv", pd.read_table), ("o.PARQUET", pd.read_parquet)],
+    [
+        ("out.csv", pd.read_csv),
+        ("out.csv.gz", pd.read_csv),
+        ("out.csv.bz2", pd.read_csv),
+        ("out.zip", pd.read_csv),
+        ("out.tsv", pd.read_table),
+        ("o.PARQUET", pd.read_parquet),
+    ],
 )
 def test_predict_explains_in_the_format_that_the_name_asks_for(cli, saved, name, read):
     assert cli("predict", saved, "rows.csv", "--explain", "-o", name).status == 0
@@ -157,7 +164,7 @@ def test_a_closed_pipe_is_quiet(saved):
     ("arguments", "unwanted"),
     [
         (["--help"], {"numpy", "numba", "dask", "rich"}),
-        (["predict", "model.json", "rows.csv"], {"sklearn", "distributed", "zarr", "matplotlib"}),
+        (["predict", "model.json", "rows.csv"], {"sklearn", "pandas", "distributed", "zarr", "matplotlib"}),
     ],
 )
 def test_commands_import_only_what_they_need(saved, arguments, unwanted):
