@@ -42,7 +42,12 @@ def kl_bound(mean: float, budget: float) -> float:
 
 
 def log_choose(total: int, chosen: int) -> float:
-    return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
+    few, many = sorted((chosen, total - chosen))
+    if many < 1000:
+        return math.lgamma(total + 1) - math.lgamma(few + 1) - math.lgamma(many + 1)
+    # Stirling's series for total! / many!, whose two logarithms would cancel.
+    falling = (many + 0.5) * math.log1p(few / many) + few * (math.log(total) - 1) + (1 / total - 1 / many) / 12
+    return falling - math.lgamma(few + 1)
 
 
 def _log_tail(rows: int, errors: int, risk: float) -> tuple[float, float]:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dlmdist.bounds.code import (
-    CONTRASTED,
     THRESHOLD,
     Clause,
     Codebook,
@@ -35,14 +34,15 @@ class Goal:
     max_rules: int
     only_output: int | None
     scaling: Scaling
+    skipped: int
+    """This many first rows are worth nothing."""
     folds: int = 1
     held_out: int | None = None
     """Rows whose place leaves this remainder, divided by `folds`, are worth nothing."""
 
     def worth(self, labels: np.ndarray) -> np.ndarray:
         worth = np.array(self.class_weights, np.float32).take(labels)
-        if self.scaling.mode == CONTRASTED:  # the scales were fitted to these rows' labels
-            worth[: self.book.scaling_rows(self.scaling)] = 0
+        worth[: self.skipped] = 0
         if self.held_out is not None:
             worth[self.held_out :: self.folds] = 0
         return worth

@@ -18,6 +18,7 @@ from dlmdist.scoring.metric import METRICS
 MAX_RULES = 10_000
 FOLDS = 5
 _PENALTY_GRID = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, math.inf)
+_BOARD_CELLS = 200_000_000
 _SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 100_000, 200_000_000, 20_000
 
 
@@ -106,7 +107,7 @@ def draw_sizes(options: Options, rows: int, width: int) -> tuple[int, int, int]:
         pool = min(rows, options.candidates)
         return max(sample, pool), pool, reference
     # The more columns, the more good anchors differ from the next best, and the more a large pool is worth its cost.
-    pool = min(sample, 4096, max(512, 16 * width), (1 << 27) // sample)
+    pool = min(sample, 4096, max(512, 16 * width), _BOARD_CELLS // sample)
     return sample, pool, reference
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlmdist.bounds.code import COLUMN_WEIGHTS, CONTRASTED, STANDARDISED, THRESHOLD, WEIGHTED, Scaling
+from dlmdist.bounds.code import COLUMN_WEIGHTS, CONTRASTED, STANDARDISED, THRESHOLD, UNSCALED, WEIGHTED, Scaling
 from dlmdist.engine.board import rank_columns, small_board
 from dlmdist.engine.sample import Sample
 from dlmdist.scoring.metric import Metric, dense_columns
@@ -14,12 +14,14 @@ from dlmdist.search.editor import Goal
 from dlmdist.search.judge import Judge
 from dlmdist.search.problem import Geometry, Problem
 from dlmdist.search.refine import walk_alone
-from dlmdist.search.scaling import column_scales, share_a_unit
+from dlmdist.search.scaling import column_scales, fitted_rows, share_a_unit
 from dlmdist.search.walk import Effort, T, Walk
 
 _MAX_WEIGHTED_COLUMNS = 200
 _MIN_CONTRASTED_COLUMNS = 50
 _NEIGHBOURS = 512
+_HANDICAPS = {UNSCALED: 1.0, STANDARDISED: 1.0, WEIGHTED: 1.02, CONTRASTED: 0.98}
+"""Weights are fitted to the trial's rows, which flatters them. Contrasts pay off more in a longer search."""
 
 
 def choose_geometry(problem: Problem) -> Geometry:
@@ -33,10 +35,11 @@ def choose_geometry(problem: Problem) -> Geometry:
     pool = min(book.pool, rows, T("PPOOL", 256))
     book = replace(book, sample=rows, pool=pool, kinds=kinds, refined=True, constrained=False, one_output=False)
     sample = runner.hold(Sample.take, problem.sample, slice(rows))
-    goal = Goal(book, options.class_weights, min(options.max_rules, 30), None, Scaling())
+    goal = Goal(book, options.class_weights, min(options.max_rules, 30), None, Scaling(), 0)
     choices = [Geometry(each, problem.metric(scales)) for each, scales in runner.call(_scalings, sample, goal)]
     if len(choices) == 1:
         return choices[0]
+    goal = replace(goal, skipped=max(fitted_rows(scaling, book) for scaling, _ in choices))
     jobs = [
         (sample, metric, replace(goal, scaling=scaling), problem.dataset.rows, options.delta, options.seed)
         for scaling, metric in choices
@@ -49,7 +52,9 @@ def choose_geometry(problem: Problem) -> Geometry:
         )
     if (forced := T("MODE", -1)) >= 0:
         return next((c for c in choices if c.scaling.mode == forced), choices[0])
-    return choices[int(np.argmin(scores))]
+    return choices[
+        int(np.argmin([score * _HANDICAPS[choice.scaling.mode] for score, choice in zip(scores, choices, strict=True)]))
+    ]
 
 
 def _scalings(sample: Sample, goal: Goal) -> list[tuple[Scaling, np.ndarray | None]]:

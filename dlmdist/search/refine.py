@@ -25,6 +25,7 @@ from dlmdist.search.editor import Goal
 from dlmdist.search.judge import Judge
 from dlmdist.search.options import FOLDS, Options
 from dlmdist.search.problem import Geometry, Needs, Problem, Shortlist
+from dlmdist.search.scaling import fitted_rows
 from dlmdist.search.walk import Effort, Found, T, Walk, walk_on
 
 _ONE_TASK_ROWS = 3000
@@ -52,8 +53,9 @@ def search(problem: Problem, geometry: Geometry) -> Shortlist:
     problem.progress("computing distances", 0, None)
     lines = runner.hold(rank_columns, problem.sample, book)
     board = hold_board(runner, problem.sample, lines, book, geometry.metric, problem.workdir)
+    skipped = fitted_rows(geometry.scaling, book)
     goals = [
-        Goal(book, options.class_weights, options.max_rules, output, geometry.scaling)
+        Goal(book, options.class_weights, options.max_rules, output, geometry.scaling, skipped)
         for output in options.only_outputs
     ]
     walks = [_walk(problem, board, goal) for goal in goals]

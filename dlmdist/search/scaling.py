@@ -29,6 +29,11 @@ def column_scales(scaling: Scaling, book: Codebook, features: Any, labels: np.nd
     return np.array([float(f"{scale:.1e}") for scale in scales.tolist()])
 
 
+def fitted_rows(scaling: Scaling, book: Codebook) -> int:
+    """How many first rows the scales were fitted to, labels and all. A list's errors on them would mislead."""
+    return book.scaling_rows(scaling) if scaling.mode == CONTRASTED else 0
+
+
 def share_a_unit(ranges: np.ndarray) -> bool:
     """Whether the columns look like pixels, or the coordinates of an embedding."""
     ranges = ranges[ranges > 0]

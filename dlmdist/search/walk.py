@@ -19,6 +19,7 @@ def T(name: str, default: Any) -> Any:
     return type(default)(os.environ.get(name, default))
 
 
+_CHEAP = 0.5
 _KIND_ODDS = {BALL: 1.0, HOLE: 0.5, HALFSPACE: 3.0, THRESHOLD: 1.0}
 
 
@@ -73,15 +74,15 @@ def walk_on(
     walk = Walk(walk.current, walk.round, walk.proposals, dict(walk.best_by_size))
     standing = runner.call(moves.stand, board, goal, walk.current)
     score, price = _record(walk, standing, judge)
-    cycle = T("CYCLE", 8)
+    cycle = T("CYCLE", 4)
     while walk.round % cycle or effort.share(walk) < 1:
         dice = random.Random(f"{seed} {walk.round}")
         phase = walk.round % cycle
         if phase == 0 and walk.round:
             best = walk.best
-            base = standing.draft if score < best.score * (1 + T("SLACK", 0.01)) else best.draft
+            base = standing.draft if score < best.score * (1 + T("SLACK", 0.02)) else best.draft
             standing = runner.call(moves.stand, board, goal, _kicked(base, dice))
-        price *= T("LOW", 0.5) if phase < cycle * T("LOWSHARE", 0.6) else 1.0
+        price *= _CHEAP if walk.round // cycle % 3 == 2 and phase < cycle / 2 else 1.0
         requests = _requests(standing, goal, dice)
         tasks = min(runner.threads, len(requests))
         jobs = [(board, goal, price, standing.draft, requests[task::tasks]) for task in range(tasks)]
@@ -96,7 +97,7 @@ def walk_on(
 
 def _kicked(draft: Draft, dice: random.Random) -> Draft:
     clauses = list(draft.clauses)
-    for _ in range(min(len(clauses), dice.randint(0, T("KICK", 2)))):
+    for _ in range(min(len(clauses), dice.randint(0, T("KICK", 4)))):
         del clauses[dice.randrange(len(clauses))]
     return draft._replace(clauses=tuple(clauses))
 
@@ -120,7 +121,7 @@ def _requests(standing: Standing, goal: Goal, dice: random.Random) -> list[Reque
 
     missed = standing.missed if goal.only_output is None else standing.missed[:, [goal.only_output]]
     if missed.any():
-        count = T("INSERTS", 6) + len(clauses) // 4 + goal.book.classes // 2
+        count = T("INSERTS", 3) + len(clauses) // 4 + goal.book.classes // 2
         for spot in dice.choices(range(missed.size), missed.ravel().tolist(), k=count):
             place, output = divmod(spot, missed.shape[1])
             at = dice.choice((place, dice.randint(0, place)))
@@ -130,7 +131,7 @@ def _requests(standing: Standing, goal: Goal, dice: random.Random) -> list[Reque
     for at in range(len(clauses)):
         for _ in range(max(1, T("REPL", 6) // len(clauses))):
             clause = clauses[at]
-            start = dice.choices((POLISH, SHAKE, FRESH), (T("PO", 1.0), T("SH", 2.0), T("FR", 1.0)))[0]
+            start = dice.choices((POLISH, SHAKE, FRESH), (T("PO", 1.0), T("SH", 4.0), T("FR", 1.0)))[0]
             if start == FRESH or clause.kind == THRESHOLD:
                 ask(at, True, dice.choices(kinds, odds)[0], clause.output, FRESH)
             else:
