@@ -91,7 +91,7 @@ def _anchor_table(words: RuleWords) -> list[str]:
     if scales := model.distance.scales:
         table.append(["scale", *(exact(scales[column]) for column in columns)])
     table += [[words.row(at), *(value_text(cell(words.rows[at], column)) for column in columns)] for at in anchors]
-    for layout in sorted((table, list(zip(*table, strict=True))), key=len):
+    for layout in sorted([table, [list(cells) for cells in zip(*table, strict=True)]], key=len):
         lines = aligned([list(map(printable, row)) for row in layout], "<".ljust(len(layout[0]), ">"))
         if len(lines) <= _MOST_COLUMNS_TABULATED + 2 and max(map(len, lines)) <= _WIDTH:
             return ["", *lines]

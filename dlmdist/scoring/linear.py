@@ -102,7 +102,7 @@ def _compare(
     products: np.ndarray,
     norms: np.ndarray,
     terms: np.ndarray,
-    rate: float,
+    rate: np.float32,
     start: int,
     fired: np.ndarray,
     unsure: np.ndarray,
