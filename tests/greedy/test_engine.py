@@ -49,7 +49,7 @@ def before_round(patch, number, action):
 
 
 def count_coding(patch):
-    calls, codes = [], sources.Centres.codes
+    calls, codes = [], sources.Sources.codes
     patch.setattr(sources.Centres, "codes", lambda *arguments: calls.append(1) or codes(*arguments))
     return calls
 

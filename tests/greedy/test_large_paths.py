@@ -35,7 +35,7 @@ def force(patch, *, resident=True, wave=2, shards=3, count=8, tables=False):
 
 
 @settings(max_examples=120)
-@given(cases(), st.booleans(), st.sampled_from([1, 3]), st.sampled_from([4, 32, 254]), st.booleans())
+@given(cases(), st.booleans(), st.sampled_from([1, 3]), st.sampled_from([4, 32, 252]), st.booleans())
 def test_small_cases(case, resident, wave, count, tables):
     with pytest.MonkeyPatch.context() as patch:
         force(patch, resident=resident, wave=wave, count=count, tables=tables, shards=wave)
@@ -65,7 +65,7 @@ def test_codes_from_products_equal_codes_of_exact_distances(shape, columns):
     exact = metric.between(X[centres], X)
     keys = buckets.distance_keys(exact[:, :256], np.zeros(128), 1500, 254)
     expected, found = np.empty((2, 2, 1500, 64), np.uint8)
-    buckets.log_codes(exact, np.column_stack([centres, centres * 0 - 1]), rows, keys, 254, expected)
+    buckets.log_codes(exact, keys, 254, expected)
     Products(metric, X, rows).codes(centres, keys, rows, 254, found)
     assert np.array_equal(found, expected)
     assert (np.diff(expected[0, exact[0].argsort(), 0].astype(int)) >= 0).all()

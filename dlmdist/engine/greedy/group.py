@@ -3,7 +3,7 @@
 import numpy as np
 
 from dlmdist.engine.greedy.layout import LINE_CACHE_BYTES, Layout
-from dlmdist.engine.greedy.sources import Sources, column_sides
+from dlmdist.engine.greedy.sources import Sources, column_sides, table_scores
 from dlmdist.engine.greedy.space import Space
 from dlmdist.engine.greedy.storing import CodeStore, row_blocks
 from dlmdist.scoring.greedy import exact, histograms
@@ -47,6 +47,8 @@ class Group:
                 histograms.count(codes, self.rows[: codes.shape[1]], self.labels[block], 1, live, self.first[tiles])
             if self.filled:
                 histograms.count(self.codes[tiles], self.rows, self.labels, 1, live, self.first[tiles])
+            if self.family.resident:
+                self.sources.forget_keys(panel)
             self.built += 1
 
     def _block(self, panel: int, block: slice) -> np.ndarray:
@@ -99,12 +101,13 @@ class Group:
     def _verify(self, lanes: Lanes, lane: int, bounds: np.ndarray, number: int) -> None:
         """Visits sides in order of their bounds until none could win. Exact scores are computed as they are needed."""
         left, guards = true_places(lanes.uncovered[lane]), true_places(lanes.guarded[lane])
+        room = np.empty(len(left) + 1, np.int64)
         counts, ties, rule = self.counts[lanes.slots[lane]], self.sides.ties.ravel(), lanes.rules[lane]
 
         def visit(place: int) -> None:
             source, side = divmod(place, 2)
             common = (lanes, lane, self.sides, source, side, counts, self._line(source))
-            if len(rows := exact.window(*common, left, guards)):
+            if len(rows := room[: exact.window(*common, left, guards, room)]):
                 scores = self.sources.scores(self.ids[source : source + 1], rows)[0]
                 exact.sweep(*common, rows, -scores if side else scores, number)
 
@@ -134,8 +137,7 @@ class Group:
         """Rules by rows, covered or not."""
         signs = 1 - 2 * rules[:, SIDE, None]
         if self.family.table_lines:
-            table, (first, second) = self.sources.table, self.lines[rules[:, SOURCE]].T
-            scores = signs * (table[first] - table[second] if second[0] >= 0 else table[first])
+            scores = signs * table_scores(self.sources.table, self.lines[rules[:, SOURCE]])
             return np.asarray(scores < scores[np.arange(len(rules)), rules[:, BORDER], None])
         fires = np.empty((len(rules), len(self.rows)), bool)
         for fired, sign, (source, border) in zip(fires, signs, rules[:, [SOURCE, BORDER]].tolist(), strict=True):

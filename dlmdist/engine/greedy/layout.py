@@ -101,7 +101,7 @@ def lay_out(
     shards = 1 if work < _SMALL_WORK else min(have.threads, panels)
     workers = min(have.workers, shards)
     lane_bytes = sum(4 * f.padded * book.classes * (f.buckets + 1) for f in families) // workers + 4 * rows
-    own = sum(_SOURCE_BYTES * family.padded for family in families) // workers + lane_bytes
+    own = sum((_SOURCE_BYTES + 8 * f.buckets * (f.kind != BALL)) * f.padded for f in families) // workers + lane_bytes
     own += -(-shards // workers) * min(LINE_CACHE_BYTES + 8 * CHUNK_BYTES, work // lanes)
     cheap = metric == "euclidean" and book.columns <= NARROW_COLUMNS and not book.categorical
     for place, family in sorted(enumerate(families), key=lambda item: item[1].sources):
@@ -130,14 +130,16 @@ def _families(book: Codebook, exact: bool, matrix_on_disk: bool) -> list[Family]
         if kind == BALL and matrix_on_disk:  # its lines are read whole
             side, height = TILE, rows
         families.append(
-            Family(kind, sources, _buckets(rows, sources, book.classes), side, min(height, rows), table_lines)
+            Family(kind, sources, _buckets(kind, rows, sources, book.classes), side, min(height, rows), table_lines)
         )
     return families
 
 
-def _buckets(rows: int, sources: int, classes: int) -> int:
-    """More buckets give tighter bounds, and cost more in each round."""
-    buckets = 32 if rows <= 2048 else 64 if rows <= 8192 else 128 if rows <= 32768 or sources > 4096 else 254
+def _buckets(kind: int, rows: int, sources: int, classes: int) -> int:
+    """More buckets give tighter bounds, and cost more in each round. The kernels need a multiple of 4."""
+    buckets = 32 if rows <= 128 else 64 if rows <= 1024 else 128 if rows <= 32768 or sources > 4096 else 252
+    if kind == HALFSPACE and rows <= 4096:  # there are many more pairs than rows
+        buckets = max(32, buckets // 2)
     while buckets > 32 and sources * classes * buckets > 1 << 26:
-        buckets //= 2
+        buckets = 1 << (buckets - 1).bit_length() - 1
     return buckets

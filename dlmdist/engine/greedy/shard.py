@@ -8,11 +8,11 @@ import numpy as np
 from dlmdist.bounds.code import BALL, HALFSPACE
 from dlmdist.engine.greedy.group import Categories, Group
 from dlmdist.engine.greedy.layout import Family, Layout
-from dlmdist.engine.greedy.sources import Centres, Columns, Pairs, Sources
+from dlmdist.engine.greedy.sources import Centres, Columns, ManyCentres, Pairs, Sources
 from dlmdist.engine.greedy.space import Lines, Order, Space
 from dlmdist.engine.greedy.storing import CodeStore
 from dlmdist.engine.sample import Sample
-from dlmdist.scoring.greedy.buckets import TILE
+from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN
 from dlmdist.scoring.greedy.lanes import FAMILY, NO_TIE, Lanes
 from dlmdist.scoring.greedy.prefixes import pack, unpack
 from dlmdist.scoring.greedy.products import transposed
@@ -65,7 +65,8 @@ class Commons:
     def _sources(self, family: Family, pair_store: Lines | None) -> Sources:
         if family.kind == HALFSPACE:
             return Pairs(self.space, family, self.layout.book, pair_store)
-        return (Centres if family.kind == BALL else Columns)(self.space, family, self.layout.book)
+        kind = Columns if family.kind != BALL else Centres if family.table_lines else ManyCentres
+        return kind(self.space, family, self.layout.book)
 
     def shard(self, number: int, turn: int) -> "Shard":
         """`turn` counts the coordinator's calls."""
@@ -115,8 +116,11 @@ class Shard:
         best, rules = np.zeros(size), np.full((size, FAMILY + 1), -1)
         rules[:, 0] = NO_TIE
         slots, weights, hopeful = question.slots.copy(), question.weights.copy(), question.hopeful.copy()  # writable
+        room = np.empty(UNWRITTEN), np.empty((3, self.layout.book.classes), np.int64)
         constrained = self.layout.book.constrained
-        lanes = Lanes(slots, uncovered, guarded, weights, hopeful, constrained, order.labels, order.ranks, best, rules)
+        lanes = Lanes(
+            slots, uncovered, guarded, weights, hopeful, constrained, order.labels, order.ranks, best, rules, *room
+        )
         fires = np.zeros_like(question.uncovered)
         with self._lock:
             groups, self._groups = self.groups(commons), None  # a failure must not leave half an update behind

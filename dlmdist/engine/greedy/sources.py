@@ -12,7 +12,7 @@ from dlmdist.scoring.greedy import buckets
 from dlmdist.scoring.greedy.buckets import TILE
 from dlmdist.scoring.greedy.lanes import NO_TIE, Sides, tie_order
 
-_PROBES, _FAR_PROBES = 256, 16
+_PROBES, _FAR_PROBES, _PROBES_PER_BUCKET = 256, 16, 8
 _CELLS_AT_ONCE = 1 << 20
 
 
@@ -32,8 +32,11 @@ class Sources(ABC):
     def scores(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Exact, as sources by rows."""
 
-    @abstractmethod
-    def _make_keys(self, ids: np.ndarray) -> np.ndarray: ...
+    @cached_property
+    def pure(self) -> bool:
+        """Whether scores tie so often that it pays to give half of the buckets to single values."""
+        probes = np.sort(self._probes(np.linspace(0, self.count - 1, 16).astype(np.int64)), axis=1)
+        return bool((np.diff(probes) != 0).sum() < 16 * self.family.buckets)
 
     @cached_property
     def table(self) -> np.ndarray:
@@ -51,10 +54,13 @@ class Sources(ABC):
 
     def keys(self, panel: int) -> np.ndarray:
         """What maps each source's scores to buckets. They are the same on every worker."""
-        if panel not in self._keys:
+        if (keys := self._keys.get(panel)) is None:
             with np.errstate(all="ignore"):
-                self._keys[panel] = self._make_keys(self.panel(panel))
-        return self._keys[panel]
+                keys = self._keys[panel] = self._make_keys(self.panel(panel))
+        return keys
+
+    def forget_keys(self, panel: int) -> None:
+        self._keys.pop(panel, None)
 
     def codes(self, panel: int, rows: np.ndarray) -> np.ndarray:
         ids, keys = self.panel(panel), self.keys(panel)
@@ -75,16 +81,33 @@ class Sources(ABC):
     def _tiles_at_once(self, rows: int) -> int:
         return max(1, _CELLS_AT_ONCE // (TILE * max(1, rows)))
 
+    def _make_keys(self, ids: np.ndarray) -> np.ndarray:
+        return buckets.edge_keys(self._probes(ids), self.family.buckets, self.pure)
+
     def _encode(self, ids: np.ndarray, keys: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         if self.family.table_lines:
-            buckets.log_codes(self.table, self.lines(ids), rows, keys, self.family.buckets, out)
+            table, lines = self.table, self.lines(ids)
         else:
-            lines = self.lines(np.arange(len(ids)))
-            buckets.log_codes(self.scores(ids, rows), lines, np.arange(len(rows)), keys, self.family.buckets, out)
+            table, lines, rows = self.scores(ids, rows), self.lines(np.arange(len(ids))), np.arange(len(rows))
+        buckets.edge_codes(table, lines, rows, keys, self.family.buckets, self.pure, out)
 
-    def _probes(self, count: int) -> np.ndarray:
-        """The first rows of the draw, or all rows where they are few."""
-        return self.space.order.pool(count if self.book.sample > 4 * count else self.book.sample)
+    @cached_property
+    def _probe_rows(self) -> np.ndarray:
+        return self.space.order.pool(_PROBES_PER_BUCKET * self.family.buckets)
+
+    @cached_property
+    def _probe_table(self) -> np.ndarray:
+        return self.table.take(self._probe_rows, axis=1)
+
+    def _probes(self, ids: np.ndarray) -> np.ndarray:
+        """Scores on the first rows of the draw."""
+        if not self.family.table_lines:
+            return self.scores(ids, self._probe_rows)
+        return table_scores(self._probe_table, self.lines(ids))
+
+
+def table_scores(table: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    return np.asarray(table[lines[:, 0]] - table[lines[:, 1]] if lines[0, 1] >= 0 else table[lines[:, 0]])
 
 
 class Centres(Sources):
@@ -98,33 +121,40 @@ class Centres(Sources):
         labels, ranks = self.space.order.labels[rows].astype(np.int64), self.space.order.ranks[rows]
         ties = [tie_order(kind, ranks, 0) if kind in self.book.kinds else ranks * 0 + NO_TIE for kind in (BALL, HOLE)]
         return Sides(
-            np.column_stack([rows, rows * 0 - 1]), np.column_stack([labels, -1 - labels]), np.column_stack(ties), False
+            np.column_stack([rows, rows * 0 - 1]),
+            np.column_stack([labels, -1 - labels]),
+            np.column_stack(ties),
+            self.pure,
         )
 
     def scores(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.space.distances(self.rows[ids], rows)
 
+
+class ManyCentres(Centres):
+    """Too many for a table of their distances. Their keys are logarithmic, which is quicker than a search of edges."""
+
+    pure = False
+
     @cached_property
     def _probe_rows(self) -> np.ndarray:
         """With the rows farthest from the first, so that the range reaches into a heavy tail."""
         far = np.argsort(self.scores(np.zeros(1, np.int64), self.space.all_rows)[0], kind="stable")[-_FAR_PROBES:]
-        return np.union1d(self._probes(_PROBES), far)
+        return np.union1d(self.space.order.pool(_PROBES), far)
 
     def _make_keys(self, ids: np.ndarray) -> np.ndarray:
-        if self.family.table_lines:
-            probes = self.table[ids].take(self._probe_rows, axis=1)
-        elif (products := self.space.products) and products.whole:
+        if (products := self.space.products) and products.whole:
             probes = products.whole_distances(self.rows[ids], self._probe_rows)
         else:
-            probes = self.scores(ids, self._probe_rows)
+            probes = self._probes(ids)
         own = {"rbf": -1.0, "precomputed": probes.min(axis=1).clip(max=0)}.get(self.space.metric.name, 0.0)
         return buckets.distance_keys(probes, own + np.zeros(len(ids)), self.book.sample, self.family.buckets)
 
     def _encode(self, ids: np.ndarray, keys: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        if not self.family.table_lines and (products := self.space.products):
+        if products := self.space.products:
             products.codes(self.rows[ids], keys, rows, self.family.buckets, out)
         else:
-            super()._encode(ids, keys, rows, out)
+            buckets.log_codes(self.scores(ids, rows), keys, self.family.buckets, out)
 
 
 def pair_anchors(order: Order, book: Codebook, count: int) -> np.ndarray:
@@ -170,21 +200,11 @@ class Pairs(Sources):
         rows = self.rows[self.pairs[ids]]
         ranks = self.space.order.ranks[rows]
         ties = tie_order(HALFSPACE, ranks, ranks[:, ::-1])
-        return Sides(rows, self.space.order.labels[rows].astype(np.int64), np.ascontiguousarray(ties), False)
+        return Sides(rows, self.space.order.labels[rows].astype(np.int64), np.ascontiguousarray(ties), self.pure)
 
     def scores(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         first, second = self.pairs[ids].T
         return np.asarray(self.table[first[:, None], rows] - self.table[second[:, None], rows])
-
-    @cached_property
-    def _probe_table(self) -> np.ndarray:
-        far = np.argsort(self.table[0], kind="stable")[-_FAR_PROBES // 2 :]
-        return np.asarray(self.table.take(np.union1d(self.space.order.pool(_PROBES // 4), far), axis=1))
-
-    def _make_keys(self, ids: np.ndarray) -> np.ndarray:
-        first, second = self.pairs[ids].T
-        probes = self._probe_table[first] - self._probe_table[second]
-        return buckets.centred_keys(probes, self.book.sample, self.family.buckets)
 
 
 def column_sides(columns: np.ndarray, book: Codebook) -> Sides:
@@ -193,6 +213,8 @@ def column_sides(columns: np.ndarray, book: Codebook) -> Sides:
 
 
 class Columns(Sources):
+    pure = True
+
     def __init__(self, space: Space, family: Family, book: Codebook) -> None:
         super().__init__(space, family, book)
         self.columns = np.setdiff1d(np.arange(book.columns), list(book.categorical))
@@ -203,13 +225,3 @@ class Columns(Sources):
 
     def scores(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(self.space.columns(self.columns[ids], rows).T)
-
-    def _make_keys(self, ids: np.ndarray) -> np.ndarray:
-        probes = self.scores(ids, self._probes(8 * self.family.buckets))
-        return buckets.column_keys(probes, self.family.buckets)
-
-    def _encode(self, ids: np.ndarray, keys: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        real = ids[-1] - ids[0] + 1
-        out[-1] = 0
-        values = self.space.columns(self.columns[ids[:real]], rows)
-        buckets.edge_codes(values, keys[:real], self.family.buckets, out)

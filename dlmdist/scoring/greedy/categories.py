@@ -11,9 +11,9 @@ from dlmdist.scoring.greedy.lanes import (
     SOURCE,
     TIE,
     Lanes,
+    cost_of,
     to_beat,
     true_places,
-    usefulness,
 )
 
 
@@ -56,7 +56,7 @@ def choose_category(values: np.ndarray, distinct: np.ndarray, ties: np.ndarray, 
                                 border = r
                         if border < 0 or barred:
                             continue
-                        useful = usefulness(covered, weights, output, covered[output])
+                        useful = weights[0, output] * covered[output] - cost_of(covered, weights, output)
                         level = tie == rule[TIE] and output == rule[OUTPUT] and useful == lanes.best[lane]
                         wins_tie = level and (cover, ranks[border]) < (best_cover, ranks[rule[BORDER]])
                         if wins_tie or useful >= to_beat(lanes.best[lane], rule[TIE], tie):

@@ -15,19 +15,25 @@ from dlmdist.scoring.greedy.lanes import (
     Lanes,
     Sides,
     allows,
+    cost_of,
     to_beat,
     true_places,
-    usefulness,
 )
+from dlmdist.scoring.greedy.leaves import leaf
+
+_BEFORE, _COVERED, _LAST_STEP = range(3)
+"""The lines of `Lanes.sums`."""
 
 
-@kernel
-def _guards(lanes: Lanes, lane: int, sides: Sides, source: int, row: int) -> bool:
-    own = row == sides.anchors[source, 0] or row == sides.anchors[source, 1]
-    return lanes.constrained and (own or lanes.guarded[lane, row])
+@leaf
+def _bar(lanes: Lanes, row: int, step: int) -> None:
+    """No border may lie beyond this step, for the outputs that would cover the row wrongly."""
+    for g in range(lanes.sums.shape[1]):
+        if g != lanes.labels[row]:
+            lanes.sums[_LAST_STEP, g] = min(lanes.sums[_LAST_STEP, g], step)
 
 
-@kernel
+@leaf
 def window(
     lanes: Lanes,
     lane: int,
@@ -38,49 +44,49 @@ def window(
     codes: np.ndarray,
     left: np.ndarray,
     guards: np.ndarray,
-) -> np.ndarray:
-    """The rows, among those `left`, in the buckets where a border could beat the lane's best rule.
+    out: np.ndarray,
+) -> int:
+    """Writes the rows, among those `left`, in the buckets where a border could beat the lane's best rule.
 
-    `counts` is the lane's histograms, and `codes` the source's tile or its one column.
+    `counts` is the lane's histograms, and `codes` the source's tile or its one column. Returns the number of rows.
     """
-    t, s, column = source // TILE, source % TILE, source % codes.shape[1]
+    tile, s, column = counts[source // TILE], np.uint64(source % TILE), np.uint64(source % codes.shape[1])
     classes, buckets, weights = counts.shape[1], counts.shape[2] - 1, lanes.weights[lane]
     floor = to_beat(lanes.best[lane], lanes.rules[lane, TIE], sides.ties[source, side])
-    hopes, before = np.zeros(buckets + 1), np.zeros(classes, np.int64)
-    for output in range(classes):
-        if weights[0, output] <= 0 or not allows(sides.outputs[source, side], output):
-            continue
-        steps = buckets
-        for i in range(len(guards) + 2 if lanes.constrained else 0):
-            r = guards[i - 2] if i >= 2 else sides.anchors[source, i]
-            if r >= 0 and lanes.labels[r] != output and codes[r, column] < buckets:
-                steps = min(steps, buckets - codes[r, column] if side else codes[r, column] + 1)
-        before[:] = 0
-        for step in range(steps):
-            b = buckets - 1 - step if side else step
-            good, rows = counts[t, output, b, s], 0
-            for g in range(classes):
-                rows += counts[t, g, b, s]
-            if rows > good:  # it holds a border
-                inside = 0 if sides.pure and b & 1 else good
-                hope = usefulness(before, weights, output, before[output] + inside)
-                if hope >= floor:
-                    hopes[b] = max(hopes[b], hope)
-                    floor = max(floor, usefulness(before, weights, output, before[output]))
-            for g in range(classes):
-                before[g] += counts[t, g, b, s]
-    wanted, size = np.empty(buckets + 1, np.uint8), 0
+    hopes, before, last_step = lanes.hopes, lanes.sums[_BEFORE], lanes.sums[_LAST_STEP]
+    for g in range(classes):
+        last_step[g] = buckets - 1 if weights[0, g] > 0 and allows(sides.outputs[source, side], g) else -1
+    for i in range(len(guards) + 2 if lanes.constrained else 0):
+        r = guards[i - 2] if i >= 2 else sides.anchors[source, i]
+        if r >= 0 and codes[r, column] < buckets:
+            _bar(lanes, r, buckets - 1 - codes[r, column] if side else np.int64(codes[r, column]))
     for b in range(buckets + 1):
-        wanted[b] = hopes[b] >= floor
-        size += wanted[b]
-    found, size, scanned = np.empty(len(left) + 1, np.int64), 0, len(left) if size else 0
-    for i in range(scanned):
-        found[size] = left[i]
-        size += wanted[codes[np.uint64(left[i]), np.uint64(column)]]
-    return found[:size]
+        hopes[b] = 0
+    highest = 0.0
+    for output in range(classes):
+        for g in range(classes if last_step[output] >= 0 else 0):
+            before[g] = 0
+        right, gain, cost = 0, weights[0, output], 0.0
+        for step in range(last_step[output] + 1):
+            b = np.uint64(buckets - 1 - step if side else step)
+            good, bad = tile[output, b, s], 0
+            for g in range(classes):
+                size = tile[g, b, s] if g != output else 0
+                bad += size
+                before[g] += size
+            if bad:  # it holds a border
+                hope = gain * (right if sides.pure and b & 1 else right + good) - cost
+                hopes[b], highest, floor = max(hopes[b], hope), max(highest, hope), max(floor, gain * right - cost)
+                cost = cost_of(before, weights, output)
+            right += good
+    size = 0
+    for i in range(len(left) if highest >= floor else 0):
+        out[size] = left[i]
+        size += hopes[codes[np.uint64(left[i]), column]] >= floor
+    return size
 
 
-@kernel
+@leaf
 def _sort(scores: np.ndarray, rows: np.ndarray) -> None:
     """Shell's sort: most windows hold a few rows, and numba's own sort is slow to compile."""
     gap = 1
@@ -96,7 +102,7 @@ def _sort(scores: np.ndarray, rows: np.ndarray) -> None:
         gap //= 3
 
 
-@kernel
+@leaf
 def sweep(
     lanes: Lanes,
     lane: int,
@@ -109,20 +115,13 @@ def sweep(
     scores: np.ndarray,
     family: int,
 ) -> None:
-    """Tries every border among a window's `rows`, whose `scores` are negated on the high side."""
+    """Tries every border among the last window's `rows`, whose `scores` are negated on the high side."""
     t, s, column = source // TILE, source % TILE, source % codes.shape[1]
     classes, buckets, weights, labels = counts.shape[1], counts.shape[2] - 1, lanes.weights[lane], lanes.labels
     tie, rule = sides.ties[source, side], lanes.rules[lane]
-    covered, before = np.zeros(classes, np.int64), np.zeros(classes, np.int64)
-    # A guarded row in a bucket that is passed over still bars the borders after it.
-    barred = np.full(classes, buckets)
-    guards = true_places(lanes.guarded[lane]) if lanes.constrained else rows[:0]
-    for i in range(len(guards) + 2 if lanes.constrained else 0):
-        r = guards[i - 2] if i >= 2 else sides.anchors[source, i]
-        if r >= 0 and codes[r, column] < buckets:
-            for g in range(classes):
-                if g != labels[r]:
-                    barred[g] = min(barred[g], buckets - 1 - codes[r, column] if side else codes[r, column])
+    before, covered, last_step = lanes.sums[_BEFORE], lanes.sums[_COVERED], lanes.sums[_LAST_STEP]
+    for g in range(classes):
+        before[g] = 0
     _sort(scores, rows)
     start, summed, current = 0, 0, -1
     while start < len(rows):
@@ -137,9 +136,9 @@ def sweep(
                 covered[g] = before[g]
             summed = current = step
         for output in range(classes):
-            if step > barred[output] or weights[0, output] <= 0 or not allows(sides.outputs[source, side], output):
+            if step > last_step[output]:
                 continue
-            useful = usefulness(covered, weights, output, covered[output])
+            useful = weights[0, output] * covered[output] - cost_of(covered, weights, output)
             earlier_output = tie == rule[TIE] and output < rule[OUTPUT] and useful == lanes.best[lane]
             if earlier_output or useful >= to_beat(lanes.best[lane], rule[TIE], tie):
                 border = -1
@@ -151,9 +150,45 @@ def sweep(
                     rule[SIDE], rule[SOURCE], rule[FAMILY] = side, source, family
         for r in rows[start:stop]:
             covered[labels[r]] += 1
-            for g in range(classes if _guards(lanes, lane, sides, source, r) else 0):
-                barred[g] = barred[g] if g == labels[r] else -1
+            own = r == sides.anchors[source, 0] or r == sides.anchors[source, 1]
+            if lanes.constrained and (own or lanes.guarded[lane, r]):
+                _bar(lanes, r, -1)
         start = stop
+
+
+@leaf
+def _verify(
+    lanes: Lanes,
+    lane: int,
+    sides: Sides,
+    counts: np.ndarray,
+    codes: np.ndarray,
+    bounds: np.ndarray,
+    sets: tuple[np.ndarray, np.ndarray],
+    scoring: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    family: int,
+) -> None:
+    """Visits the highest bounds first, in a few passes that stand in for a sort."""
+    (left, guards), (table, lines, rows, scores), highest = sets, scoring, np.float32(0)
+    for place in range(len(bounds)):
+        highest = bounds[place] if bounds[place] > highest else highest
+    for share in (1.0, 0.9, 0.7, 0.0):
+        cut = max(share * highest, lanes.best[lane], 1e-37)
+        for place in range(len(bounds)):
+            if bounds[place] < cut:
+                continue
+            source, side = place >> 1, place & 1
+            if bounds[place] >= to_beat(lanes.best[lane], lanes.rules[lane, TIE], sides.ties[source, side]):
+                tile, first, second = codes[source // TILE], lines[source, 0], lines[source, 1]
+                size = window(lanes, lane, sides, source, side, counts, tile, left, guards, rows)
+                for i in range(size):
+                    score = table[first, rows[i]] - (table[second, rows[i]] if second >= 0 else 0.0)
+                    scores[i] = -score if side else score
+                if size:
+                    sweep(lanes, lane, sides, source, side, counts, tile, rows[:size], scores[:size], family)
+            bounds[place] = 0
+        if lanes.best[lane] >= cut:
+            break
 
 
 @kernel
@@ -168,34 +203,9 @@ def choose(
     lines: np.ndarray,
     family: int,
 ) -> None:
-    """A whole round for all lanes, where the codes and a `table` of exact scores, as in `log_codes`, are in memory."""
+    """A whole round for all lanes, where the codes and a `table` of exact scores, as in `edge_codes`, are in memory."""
+    scoring = (table, lines, np.empty(len(lanes.labels) + 1, np.int64), np.empty(len(lanes.labels)))
     for lane in range(len(lanes.slots)):
         bounds = advance(codes, sides, first, counts, counted, lanes, lane).ravel()
-        own, left, guards = (
-            counts[lanes.slots[lane]],
-            true_places(lanes.uncovered[lane]),
-            true_places(lanes.guarded[lane]),
-        )
-        highest = np.float32(0)
-        for hope in bounds:
-            highest = max(highest, hope)
-        # The highest bounds first, in a few passes that stand in for a sort.
-        for share in (1.0, 0.8, 0.5, 0.0):
-            cut = np.float32(max(share * highest, 1e-37))
-            for place in range(len(bounds) if highest > 0 else 0):
-                if bounds[place] < cut or bounds[place] < lanes.best[lane]:
-                    continue
-                source, side = place >> 1, place & 1
-                if bounds[place] >= to_beat(lanes.best[lane], lanes.rules[lane, TIE], sides.ties[source, side]):
-                    rows = window(lanes, lane, sides, source, side, own, codes[source // TILE], left, guards)
-                    scores = np.empty(len(rows))
-                    for i, r in enumerate(rows):
-                        score = table[lines[source, 0], r] - (
-                            table[lines[source, 1], r] if lines[source, 1] >= 0 else 0
-                        )
-                        scores[i] = -score if side else score
-                    if len(rows):
-                        sweep(lanes, lane, sides, source, side, own, codes[source // TILE], rows, scores, family)
-                bounds[place] = 0
-            if lanes.best[lane] > cut:
-                break
+        sets = true_places(lanes.uncovered[lane]), true_places(lanes.guarded[lane])
+        _verify(lanes, lane, sides, counts[lanes.slots[lane]], codes, bounds, sets, scoring, family)

@@ -5,6 +5,7 @@ import numpy as np
 from dlmdist.scoring.compiled import kernel
 from dlmdist.scoring.greedy.buckets import TILE
 from dlmdist.scoring.greedy.lanes import NO_TIE, Lanes, Sides, allows, true_places
+from dlmdist.scoring.greedy.leaves import fused_leaf, leaf
 
 
 @kernel
@@ -62,27 +63,42 @@ def changes(counted: np.ndarray, uncovered: np.ndarray, first: np.ndarray, out: 
     return rows, 1 if adding else -1
 
 
-@kernel
+@fused_leaf
+def _step(
+    top: float, total: float, good: int, bad: int, inside: float, gain: float, cost: float, allowed: bool
+) -> tuple[float, float]:
+    """One bucket. A border in it could have its good rows before it, each worth `inside`."""
+    hope = total + inside * np.float32(good) if allowed else np.float32(0)
+    return hope if hope > top else top, total + gain * np.float32(good) - cost * np.float32(bad)
+
+
+@fused_leaf
 def _run_two(
-    good: np.ndarray, bad: np.ndarray, gain: np.float32, cost: np.float32, side: int, pure: bool, work: np.ndarray
+    good: np.ndarray, bad: np.ndarray, gain: float, cost: float, side: int, pure: bool, work: np.ndarray
 ) -> None:
-    """The running sum for one output of two. `work` holds its top, the sum, and the last step allowed."""
-    top, total, last, buckets = work[0], work[1], work[2], len(good) - 1
-    for step in range(buckets):
-        b = buckets - 1 - step if side else step
-        rights, wrongs, at, is_open = good[b], bad[b], np.float32(step), not (pure and b & 1)
-        for s in range(len(top)):
-            with_good = total[s] + gain * np.float32(rights[s])
-            hope = with_good if is_open else total[s]
-            top[s] = hope if (hope > top[s]) & (at <= last[s]) else top[s]
-            total[s] = with_good - cost * np.float32(wrongs[s])
+    """The running sum for one output of two, four buckets to each load and store of `work`."""
+    tops, totals, last, buckets = work[0], work[1], work[2], len(good) - 1
+    in_odd = np.float32(0) if pure else gain
+    in_first, in_second = (in_odd, gain) if side else (gain, in_odd)
+    for step in range(0, buckets, 4):
+        b, way = (buckets - 1 - step, -1) if side else (step, 1)
+        g0, g1, g2, g3 = good[b], good[b + way], good[b + 2 * way], good[b + 3 * way]
+        b0, b1, b2, b3 = bad[b], bad[b + way], bad[b + 2 * way], bad[b + 3 * way]
+        for s in range(len(tops)):
+            room = last[s] - np.float32(step)
+            top, total = _step(tops[s], totals[s], g0[s], b0[s], in_first, gain, cost, room >= np.float32(0))
+            top, total = _step(top, total, g1[s], b1[s], in_second, gain, cost, room >= np.float32(1))
+            top, total = _step(top, total, g2[s], b2[s], in_first, gain, cost, room >= np.float32(2))
+            tops[s], totals[s] = _step(top, total, g3[s], b3[s], in_second, gain, cost, room >= np.float32(3))
 
 
-@kernel
-def _run_many(counts: np.ndarray, weights: np.ndarray, side: int, pure: bool, work: np.ndarray) -> None:
+@leaf
+def _run_many(
+    counts: np.ndarray, weights: np.ndarray, side: int, pure: bool, work: np.ndarray, costs: np.ndarray
+) -> None:
     """The same for every output at once. The other classes' cost is that of the earlier plus that of the later ones."""
     classes, buckets, width = counts.shape[0], counts.shape[1] - 1, counts.shape[2]
-    earlier, later = np.zeros((classes + 1, width), np.float32), np.zeros(width, np.float32)
+    earlier, later = costs[:-1], costs[-1]
     for step in range(buckets):
         b = buckets - 1 - step if side else step
         at, is_open = np.float32(step), not (pure and b & 1)
@@ -90,7 +106,8 @@ def _run_many(counts: np.ndarray, weights: np.ndarray, side: int, pure: bool, wo
             rows, before, after, cost = counts[g, b], earlier[g], earlier[g + 1], weights[1, g]
             for s in range(width):
                 after[s] = before[s] + cost * np.float32(rows[s])
-        later[:] = 0
+        for s in range(width):
+            later[s] = 0
         for g in range(classes - 1, -1, -1):
             rows, before, gain, cost = counts[g, b], earlier[g], weights[0, g], weights[1, g]
             top, total, last = work[g, 0], work[g, 1], work[g, 2]
@@ -100,6 +117,22 @@ def _run_many(counts: np.ndarray, weights: np.ndarray, side: int, pure: bool, wo
                 top[s] = hope if (hope > top[s]) & (at <= last[s]) else top[s]
                 total[s] = with_good - (before[s] + later[s])
                 later[s] += cost * np.float32(rows[s])
+
+
+@leaf
+def _prepare(
+    work: np.ndarray, output: int, tile: np.ndarray, guards: np.ndarray, labels: np.ndarray, side: int, buckets: int
+) -> None:
+    """`work` holds the top of the running sum, the sum, and the last step that the guards allow."""
+    tops, totals, last = work[0], work[1], work[2]
+    for s in range(len(last)):
+        tops[s], totals[s], last[s] = 0, 0, buckets
+    for r in guards:
+        if labels[r] != output:
+            line = tile[r]
+            for s in range(len(last)):
+                step = np.float32(buckets - 1) - np.float32(line[s]) if side else np.float32(line[s])
+                last[s] = step if (step >= 0) & (step < last[s]) else last[s]
 
 
 @kernel
@@ -116,48 +149,31 @@ def bound(
 
     `guards` are rows of `codes`, with these `labels`, that no rule may cover wrongly.
     """
-    classes, buckets = counts.shape[1], counts.shape[2] - 1
-    bounds = np.zeros((len(live), 2), np.float32)
-    work, wanted = np.empty((classes, 3, counts.shape[3]), np.float32), np.empty((classes, TILE), np.bool_)
+    classes, buckets, pure = counts.shape[1], counts.shape[2] - 1, sides.pure
+    outputs, ties, bounds = sides.outputs, sides.ties, np.zeros((len(live), 2), np.float32)
+    work, costs = np.empty((classes, 3, TILE), np.float32), np.zeros((classes + 2, TILE), np.float32)
+    wanted = np.empty(TILE, np.uint64)
     for t in range(len(counts)):
         for side in range(2):
             started = False
             for output in range(classes):
-                needed = False
+                size = 0
                 for s in range(TILE if weights[0, output] > 0 else 0):
-                    source = t * TILE + s
-                    makes_rules = live[source] & (sides.ties[source, side] != NO_TIE)
-                    wanted[output, s] = makes_rules & allows(sides.outputs[source, side], output)
-                    needed |= wanted[output, s]
-                if not needed:
-                    continue
-                for g in range(output, output + 1) if classes == 2 else range(0 if started else classes):
-                    _prepare(work[g], g, codes[t], guards, labels, side, buckets)
-                if classes == 2:
+                    source, wanted[size] = np.uint64(t * TILE + s), s
+                    size += live[source] & (ties[source, side] != NO_TIE) & allows(outputs[source, side], output)
+                if size and classes == 2:
                     gain, cost = weights[0, output], weights[1, 1 - output]
-                    _run_two(counts[t, output], counts[t, 1 - output], gain, cost, side, sides.pure, work[output])
-                elif not started:
-                    _run_many(counts[t], weights, side, sides.pure, work)
-                started = True
-                for s in range(TILE):
-                    top = work[output, 0, s] if wanted[output, s] else np.float32(0)
-                    bounds[t * TILE + s, side] = max(bounds[t * TILE + s, side], top)
+                    _prepare(work[output], output, codes[t], guards, labels, side, buckets)
+                    _run_two(counts[t, output], counts[t, 1 - output], gain, cost, side, pure, work[output])
+                elif size and not started:
+                    for g in range(classes):
+                        _prepare(work[g], g, codes[t], guards, labels, side, buckets)
+                    _run_many(counts[t], weights, side, pure, work, costs)
+                    started = True
+                for i in range(size):
+                    source = np.uint64(t * TILE) + wanted[i]
+                    bounds[source, side] = max(bounds[source, side], work[output, 0, wanted[i]])
     return bounds
-
-
-@kernel
-def _prepare(
-    work: np.ndarray, output: int, tile: np.ndarray, guards: np.ndarray, labels: np.ndarray, side: int, buckets: int
-) -> None:
-    last = work[2]
-    for s in range(len(last)):
-        work[0, s], work[1, s], last[s] = 0, 0, buckets
-    for r in guards:
-        if labels[r] != output:
-            line = tile[r]
-            for s in range(len(last)):
-                step = np.float32(buckets - 1) - np.float32(line[s]) if side else np.float32(line[s])
-                last[s] = step if (step >= 0) & (step < last[s]) else last[s]
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dlmdist.scoring.compiled import kernel
+from dlmdist.scoring.greedy.leaves import leaf
 
 NO_TIE = np.iinfo(np.int64).max
 TIE, OUTPUT, BORDER, SIDE, SOURCE, FAMILY = range(6)
@@ -22,7 +23,7 @@ class Lanes(NamedTuple):
     guarded: np.ndarray
     """Lanes by rows: those that a constrained list may not cover wrongly."""
     weights: np.ndarray
-    """For each lane, the gain of rightly covering a row of each class (-1 if barred), and the cost of doing so wrongly."""
+    """By lane: the gain of rightly covering a row of each class (-1 if barred), and the cost of a wrong cover."""
     hopeful: np.ndarray
     """The same in float32, and rounded so that sums of them are never too low."""
     constrained: bool
@@ -31,6 +32,10 @@ class Lanes(NamedTuple):
     """Each row's place in the user's order."""
     best: np.ndarray
     rules: np.ndarray
+    hopes: np.ndarray
+    """Room for a number for each bucket."""
+    sums: np.ndarray
+    """Room for three counts for each class."""
 
 
 class Sides(NamedTuple):
@@ -67,17 +72,17 @@ def hopeful_weights(weights: np.ndarray, class_rows: np.ndarray) -> np.ndarray:
 
 @kernel
 def allows(outputs: int, output: int) -> bool:
-    return outputs == output or (outputs < 0 and outputs != -1 - output)
+    return (outputs == output) | ((outputs < 0) & (outputs != -1 - output))
 
 
-@kernel
-def usefulness(counts: np.ndarray, weights: np.ndarray, output: int, right: int) -> float:
-    """Of a rule that covers `right` rows of its output, and `counts` of the other classes."""
+@leaf
+def cost_of(counts: np.ndarray, weights: np.ndarray, output: int) -> float:
+    """What a rule that covers these counts of rows loses. Usefulness is the gain of its right rows, less this."""
     cost = 0.0
     for g in range(len(counts)):
         if g != output and counts[g]:
             cost += weights[1, g] * counts[g]
-    return weights[0, output] * right - cost
+    return cost
 
 
 @kernel

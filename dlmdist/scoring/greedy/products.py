@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dlmdist.scoring.compiled import kernel
-from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN, log_steps
+from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN, log_code, log_steps
 from dlmdist.scoring.metric import Metric
 from dlmdist.scoring.sketch import has_plain_products
 
@@ -116,8 +116,7 @@ def _sure_codes(
 def _exact_codes(distances: np.ndarray, pairs: np.ndarray, keys: np.ndarray, buckets: int, out: np.ndarray) -> None:
     for i in range(len(pairs)):
         r, s = pairs[i, 0], pairs[i, 1]
-        height = np.float32(max((distances[i] - keys[s, 0]) * keys[s, 1], 0.0))
-        out[s // TILE, r, s % TILE] = log_steps(height, np.float32(keys[s, 2]), np.float32(buckets - 1))
+        out[s // TILE, r, s % TILE] = log_code(distances[i], (keys[s, 0], keys[s, 1], keys[s, 2]), buckets)
 
 
 @kernel
