@@ -153,7 +153,8 @@ def tile_bytes(book: Codebook) -> int:
 
 
 def tiles_at_once(book: Codebook, have: Resources) -> int:
-    return max(1, min(have.threads_each, len(_spans(book)), (have.memory + have.reserved) // 10 // tile_bytes(book)))
+    tiles = -(-book.pool // tile_height(book))
+    return max(1, min(have.threads_each, tiles, (have.memory + have.reserved) // 10 // tile_bytes(book)))
 
 
 def sends_tiles(book: Codebook, have: Resources) -> bool:

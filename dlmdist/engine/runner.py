@@ -167,9 +167,12 @@ def _make_once(name: str, function: Callable[..., Any], *arguments: Any) -> _Rep
     """A worker that takes over the tasks of a lost one uses the copy that it has."""
     from distributed import get_worker
 
+    from dlmdist.engine.clusters.tuning import keep_in_memory
+
     with _replicating:
         if (replica := _replicas.get(name)) is None:
-            replica = _Replica(_run(function, Runner(get_worker().state.nthreads, local=True), *arguments))
+            keep_in_memory(get_worker(), replica := _Replica(None))
+            replica.value = _run(function, Runner(get_worker().state.nthreads, local=True), *arguments)
             _replicas[name] = replica
     return replica
 
@@ -179,7 +182,8 @@ def weigh(value: Any) -> int:
     return sum(map(weigh, vars(value).values())) if is_dataclass(value) else int(sizeof(value))
 
 
-sizeof.register((Block, _Replica), weigh)
+sizeof.register(Block, weigh)
+sizeof.register(_Replica, lambda _: 1 << 26)  # too much to be moved, and too little to be spilled
 
 
 def _active_client() -> Any:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from dlmdist.bounds.code import THRESHOLD, Codebook
+from dlmdist.engine.clusters.limits import USABLE_MEMORY
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.resources import Resources, format_bytes, resources
 from dlmdist.engine.sample import sample_bytes
@@ -19,10 +20,9 @@ Estimator = Callable[[Options, Codebook, Schema, Resources, Workdir | None], Nee
 
 _PROCESS_BYTES = 250 << 20
 """Python, the libraries and the kernels."""
-_USABLE = 0.95
-"""Dask's nanny kills a worker at this share of its limit."""
 _CHECKPOINT_BYTES = 1 << 20
 _FEWEST_CANDIDATES = 16
+_LARGEST_NODE_BYTES = 2 << 40
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Plan:
 
     @property
     def fits(self) -> bool:
-        return self.memory <= _USABLE * self.have.memory
+        return self.memory <= USABLE_MEMORY * self.have.memory
 
     def describe(self) -> str:
         dataset, options, book, have = self.dataset, self.options, self.book, self.have
@@ -74,10 +74,9 @@ def make_plan(dataset: Dataset, options: Options, book: Codebook, workdir: Workd
     plan = _estimated(dataset, options, book, workdir, resources(dataset.runner), estimate)
     if plan.fits:
         return plan
-    enough = _least_memory(plan, estimate)
-    remedies = [f"give each worker {enough:,} MiB"]
-    if candidates := _most_candidates(plan, estimate):
-        remedies.insert(0, f"set candidates={candidates}")
+    remedies = [f"set candidates={candidates}"] if (candidates := _most_candidates(plan, estimate)) else []
+    if plan.memory < _LARGEST_NODE_BYTES or not remedies:
+        remedies.append(f"give each worker {_least_memory(plan, estimate):,} MiB")
     raise ValueError(
         f"with {book.pool:,} anchors and {book.sample:,} rows, the search needs about {format_bytes(plan.memory)} of "
         f"memory on each worker, and one has {format_bytes(plan.have.memory)}; {' or '.join(remedies)}"
@@ -98,7 +97,7 @@ def _estimated(
         sample = 0 if options.greedy else sample_bytes(dataset, book.sample, book.pool)
     has_products = options.metric != "precomputed" and book.kinds != (THRESHOLD,)
     searched = sample + has_products * 4 * min(sample, book.sample * book.columns)  # a float32 copy, if it is dense
-    left = max(1, int(_USABLE * have.memory) - always - searched)
+    left = max(1, int(USABLE_MEMORY * have.memory) - always - searched)
     needs = estimate(options, book, dataset.schema, replace(have, memory=left, reserved=have.memory - left), workdir)
     drawing = 3 * sample + reading  # the pieces, joined, and in the order of the draw
     return Plan(

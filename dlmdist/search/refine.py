@@ -40,7 +40,7 @@ def needs(options: Options, book: Codebook, schema: Schema, have: Resources, wor
     stored = workdir is not None and workdir.fits(4 * cells)
     sent = not stored and sends_tiles(book, have)
     memory += at_once * tile_bytes(book) + 4 * cells * sent
-    way = "stored, and reused by later runs" if stored else "computed once" if sent else "recomputed by each worker"
+    way = "stored for later runs" if stored else "computed once" if sent else "recomputed by each worker"
     lines = [
         f"{cells:,} distances in {-(-book.pool // height)} tiles of {height:,} x {book.sample:,}, {at_once} at a time",
         f"they are {way}, and stay in memory",

@@ -1,5 +1,6 @@
 """The plan: what a dry run prints, what is refused, and whether the estimates and the remedies are true."""
 
+import os
 import re
 import sys
 
@@ -8,7 +9,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from clusters.harness import saved
+from clusters.harness import saved, wait_until
 from dask.utils import parse_bytes
 
 from dlmdist import DecisionListMachine
@@ -68,19 +69,19 @@ def test_the_suggested_pool_runs_within_the_limit_and_the_estimate(here, table):
 
 @pytest.mark.parametrize("search", ["refine", "greedy"])
 def test_a_huge_job_is_refused_unread_and_each_remedy_fits(search, monkeypatch):
-    rows = 2_000_000
-    X, y = da.zeros((rows, 500), chunks=(20_000, -1), dtype="f4"), np.arange(rows) % 2
+    rows = 400_000
+    X, y = da.zeros((rows, 600), chunks=(20_000, -1), dtype="f4"), np.arange(rows) % 2
     dataset = Dataset(open_table(X, y), Runner(2, local=True), passes=False)
 
     def try_with(mebibytes, candidates):
         monkeypatch.setattr("dlmdist.engine.clusters.limits.memory", lambda: mebibytes << 20)
         return plan_training(dataset, Settings(kinds=("ball",), search=search, candidates=candidates))
 
-    with pytest.raises(ValueError, match="2,000,000 anchors") as refused:
+    with pytest.raises(ValueError, match="400,000 anchors") as refused:
         try_with(2000, "all")
     candidates, memory = re.search(r"candidates=(\d+) or give each worker ([\d,]+) MiB", str(refused.value)).groups()
     assert f"{int(candidates):,} may be anchors" in try_with(2000, int(candidates))
-    assert "2,000,000 may be anchors" in try_with(int(memory.replace(",", "")), "all")
+    assert "400,000 may be anchors" in try_with(int(memory.replace(",", "")), "all")
     with pytest.raises(ValueError, match="set candidates"):
         try_with(2000, 2 * int(candidates))
 
@@ -117,3 +118,15 @@ def test_wide_rows_give_one_model_whether_tiles_are_sent_or_not(client, monkeypa
     monkeypatch.setattr("dlmdist.engine.runner._active_client", lambda: None)
     assert sent.rules_
     assert sent.model_ == DecisionListMachine(**settings).fit(X, y).model_
+
+
+def test_a_users_workers_do_not_spill_what_every_task_reads_and_go_back_to_their_habits(client):
+    def thresholds():
+        return set(client.run(lambda dask_worker: dask_worker.memory_manager.memory_spill_fraction).values())
+
+    runner, usual = Runner(), thresholds()
+    held = runner.replicate(lambda _: os.getpid())
+    assert sorted(runner.map(int, [(held,)] * 4)) == sorted(2 * list(client.run(os.getpid).values()))
+    assert thresholds() == {0.9} != usual
+    del held
+    wait_until(lambda: thresholds() == usual)

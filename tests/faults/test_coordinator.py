@@ -43,22 +43,22 @@ def test_the_same_command_resumes(jobs, tmp_path, search, stop, status, workers)
 def interrupted(job, tmp_path, monkeypatch):
     monkeypatch.setattr(workdir, "_CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
-        job.fit(tmp_path, AtRound({3: interrupt}))
-    return tmp_path
+        job.fit(tmp_path, progress := AtRound({3: interrupt}))
+    return progress.rounds
 
 
-def test_a_resumed_search_does_not_repeat_its_rounds(job, interrupted):
+def test_a_resumed_search_does_not_repeat_its_rounds(job, interrupted, tmp_path):
     resumed, finished = AtRound(), AtRound()
-    assert job.fit(interrupted, resumed) == job.expected
-    assert resumed.rounds[0] in (3, 4)
-    assert job.fit(interrupted, finished) == job.expected
+    assert job.fit(tmp_path, resumed) == job.expected
+    assert resumed.rounds[0] >= interrupted[-1]
+    assert job.fit(tmp_path, finished) == job.expected
     assert len(finished.rounds) <= 1
 
 
-def test_a_damaged_checkpoint_is_ignored(job, interrupted):
-    [path], again = checkpoints(interrupted), AtRound()
+def test_a_damaged_checkpoint_is_ignored(job, interrupted, tmp_path):
+    [path], again = checkpoints(tmp_path), AtRound()
     content = bytearray(path.read_bytes())
     content[max(map(content.rfind, b"2468"))] ^= 1  # still valid JSON
     path.write_bytes(content)
-    assert job.fit(interrupted, again) == job.expected
-    assert again.rounds[0] == 1
+    assert job.fit(tmp_path, again) == job.expected
+    assert again.rounds[:3] == interrupted

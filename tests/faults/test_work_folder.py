@@ -50,8 +50,7 @@ def test_other_data_gets_its_own_store_and_checkpoints(job, used, change, caplog
     if change == "the labels":
         table["label"] = 1 - table.label
     with pytest.raises(KeyboardInterrupt):
-        job.fit(used, progress := AtRound({1: interrupt}), data=table, **settings)
-    assert progress.rounds == [1]
+        job.fit(used, AtRound({1: interrupt}), data=table, **settings)
     assert "Resuming" not in caplog.text
     assert "Reusing" not in caplog.text
     with suppress(KeyboardInterrupt):

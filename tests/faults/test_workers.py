@@ -91,9 +91,9 @@ def test_no_worker_comes_back_and_a_later_run_resumes(jobs, tmp_path, monkeypatc
     with connect(workers=1) as client:
         client.cluster.scheduler.no_workers_timeout = 0.5
         with pytest.raises(ClusterError, match="every worker is gone"):
-            job.fit(tmp_path, AtRound({2: lambda: kill(pids(client))}))
+            job.fit(tmp_path, first := AtRound({2: lambda: kill(pids(client))}))
     assert job.fit(tmp_path, later) == job.expected
-    assert later.rounds[0] > 1
+    assert later.rounds[0] > first.rounds[0]
 
 
 def test_on_a_users_cluster_one_joins_late_and_the_first_retires(job, client):

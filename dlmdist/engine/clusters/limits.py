@@ -10,6 +10,8 @@ from dlmdist.engine.clusters.launch import current_launch, in_slurm_step
 
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 CGROUP_ROOT = Path("/sys/fs/cgroup")
+USABLE_MEMORY = 0.9
+"""The share of a limit that a plan may fill. Dask's nanny kills a worker at 0.95."""
 _MEBIBYTE = 2**20
 
 
