@@ -2,7 +2,7 @@
 
     python benchmarks/reading.py [--scale 0.05] [--folder DIR]
 
-At scale 1 the CSV file has 1 GB, and the target is at most 1.5 times `pyarrow.csv.read_csv`.
+At scale 1 the first CSV file has 1 GB, and the target is at most 1.5 times `pyarrow.csv.read_csv`.
 """
 
 import argparse
@@ -44,8 +44,8 @@ def pixels(rows):
 def cases(scale):
     csv, parquet = (pyarrow.csv.write_csv, pyarrow.csv.read_csv), (pq.write_table, pq.read_table)
     yield "CSV, numbers", lambda: labelled(*generated(int(2_900_000 * scale))), *csv
-    yield "CSV, numbers and text", lambda: with_text(int(5_000_000 * scale)), *csv
-    yield "Parquet, float32", lambda: labelled(*generated(int(4_000_000 * scale))), *parquet
+    yield "CSV, numbers and text", lambda: with_text(int(2_500_000 * scale)), *csv
+    yield "Parquet, float32", lambda: labelled(*generated(int(2_000_000 * scale))), *parquet
     yield "Parquet, uint8", lambda: pixels(int(60_000 * scale)), *parquet
     yield "Parquet, wide", lambda: labelled(*generated(500, int(100_000 * scale))), *parquet
 
@@ -68,7 +68,7 @@ def compare(name, path, arrow, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--folder", help="where to write the files")
     options = parser.parse_args()
     header("file", "rows", "MB", "dlmdist, s", "pyarrow, s", "ratio", "ratio of CPU time")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from dask.base import is_dask_collection
 from dlmdist.engine.resources import resources
 from dlmdist.engine.runner import Held, Job, Result, Runner
 from dlmdist.scoring.metric import dense_columns
-from dlmdist.tables.blocks import Block, Table, join
+from dlmdist.tables.blocks import Block, Part, Table, join
 from dlmdist.tables.source import PART_BYTES
 
 MAX_CLASSES = 1000
-_LONG_PART_BYTES = 4 * PART_BYTES
+_LONG_PART_BYTES = 2 * PART_BYTES
 _FINGERPRINT_ROWS = 256
 
 
@@ -53,9 +53,21 @@ class Dataset:
 
     def blocks(self) -> Iterator[Block]:
         """All rows, brought to this process in order, a few blocks at a time."""
-        if self._is_lazy or self.is_held or (self.table.nbytes or 0) <= _LONG_PART_BYTES * len(self._readers):
-            return self.runner.stream(_whole, self._readers)
-        return (block for read, *sources in self._readers for block in read(*sources))  # a task would return a part
+        for is_long, run in groupby(
+            zip(self.table.parts, self._readers, strict=True), lambda pair: self._is_long(pair[0])
+        ):
+            readers = [reader for _, reader in run]
+            if is_long:  # a task would return the whole part at once
+                yield from (block for read, *sources in readers for block in read(*sources))
+            else:
+                yield from self.runner.stream(_whole, readers)
+
+    def _is_long(self, part: Part) -> bool:
+        """Whether it may be a large row group or compressed file."""
+        if self._is_lazy or self.is_held or self.table.in_memory:
+            return False
+        usual = (self.table.nbytes or 0) / len(self._readers)
+        return max(usual, (part.rows or 0) * self.schema.width * 4) > _LONG_PART_BYTES
 
     def hold_rows(self, positions: np.ndarray, columns: np.ndarray | None = None) -> Held:
         """The block of the rows at these positions, in this order, with the workers."""

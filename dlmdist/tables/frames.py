@@ -1,10 +1,12 @@
 """Tables of typed columns that are already Python objects: Arrow, pandas and Dask frames."""
 
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from numbers import Number
 from typing import Any
 
+import dask
 import numpy as np
 import pyarrow as pa
 
@@ -12,6 +14,7 @@ from dlmdist.tables import cells
 from dlmdist.tables.matrices import check_shape, from_array
 from dlmdist.tables.source import SAMPLE_ROWS, Batch, Kind, Piece, Request, Source, arrow_kind, numpy_kind, row_ranges
 
+ATTACHED_LABEL = "the labels y"
 _MANY_COLUMNS = 200
 
 
@@ -165,6 +168,26 @@ def from_dask_frame(frame: Any, wanted: Collection[str] = ()) -> Source:
         return [cells.whole(array) for array in _columns(head(columns), range(len(columns)))]
 
     return Source(_names(frame), kinds, pieces, sample, None)
+
+
+def with_dask_labels(frame: Any, labels: Any) -> Any | None:
+    """The Dask frame with the series as its last column, or None if these are not such, partitioned alike.
+
+    Computed apart, two selections from one merge or shuffle can come in different orders.
+    """
+    frames = sys.modules.get("dask.dataframe")
+    if not (frames and isinstance(frame, frames.DataFrame) and isinstance(labels, frames.Series)):
+        return None
+    if frame.npartitions != labels.npartitions or _names(frame) is None:
+        return None
+    sizes = dask.compute(frame.map_partitions(len), labels.map_partitions(len))
+    if list(sizes[0]) != list(sizes[1]):
+        return None
+    return frame.map_partitions(_attach, labels, align_dataframes=False, meta=_attach(frame._meta, labels._meta))
+
+
+def _attach(partition: Any, labels: Any) -> Any:
+    return partition.assign(**{ATTACHED_LABEL: labels.array})
 
 
 def _head(partition: Any) -> Any:

@@ -18,6 +18,7 @@ from dlmdist.tables import labels as labelling
 from dlmdist.tables.blocks import Part, Table
 from dlmdist.tables.decoding import Decoder, Layout
 from dlmdist.tables.formats import open_sources
+from dlmdist.tables.frames import ATTACHED_LABEL, with_dask_labels
 from dlmdist.tables.inference import Roles, infer_schema, sample_of
 from dlmdist.tables.labels import Reading
 from dlmdist.tables.matching import Column, Match, match
@@ -31,6 +32,10 @@ def open_table(
     data: Any, labels: Any, *, id: Column | None = None, ignore: Sequence[Column] = (), precomputed: bool = False
 ) -> Table:
     """A table to train on. `labels` is one label for each row, or the label column's name or position from 1."""
+    if (joined := with_dask_labels(data, labels)) is not None:
+        table = open_table(joined, ATTACHED_LABEL, id=id, ignore=ignore, precomputed=precomputed)
+        schema = structs.replace(table.schema, label=None, label_position=None, skipped=table.schema.skipped[:-1])
+        return replace(table, schema=schema)
     label, values = _split(labels)
     ignore = [ignore] if isinstance(ignore, str | int) else list(ignore or ())
     sources = _open(data, [label, id, *ignore], None)
@@ -57,6 +62,8 @@ def open_matching(
 
     With the `model`, a note names any category that is spelt almost like one of the model's.
     """
+    if schema.names and (joined := with_dask_labels(data, labels)) is not None:
+        data, labels = joined, ATTACHED_LABEL
     label, values = _split(labels)
     sources = _open(data, [label, schema.label, schema.id, *(schema.names or ())], schema)
     table = _table(sources, schema, label, values, None if precomputed else np.isinf, training=False)

@@ -13,7 +13,7 @@ from dlmdist.engine import dataset as datasets
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
 from dlmdist.tables.blocks import Block, join
-from dlmdist.tables.opening import open_table
+from dlmdist.tables.opening import open_matching, open_table
 
 SAVERS = {
     "one row group": lambda frame, path: frame.to_parquet(path),
@@ -102,3 +102,19 @@ def test_distinct_labels_are_numpys(labels):
     found, inverse = Block(np.empty((len(labels), 0)), labels).distinct_labels()
     assert (found.dtype, found.tolist()) == (labels.dtype, sorted(set(labels.tolist())))
     assert np.array_equal(found[inverse], labels)
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_labels_stay_with_their_rows_after_a_merge(text, frame):
+    random = np.random.default_rng(1)
+    left = frame.assign(key=random.integers(50, size=600), label=frame["a"] > 0)
+    left = left.astype({"label": str}) if text else left
+    right = pd.DataFrame({"key": range(50), "size": random.random(50)})
+    merged = dd.from_pandas(left, npartitions=5).merge(dd.from_pandas(right, npartitions=3), on="key")
+    X, y = merged.drop(columns="label"), merged["label"]
+    table = open_table(X, y, ignore=["b"])
+    assert table.schema == open_table(X.compute(), y.compute(), ignore=["b"]).schema
+    for opened in (table, open_matching(X, table.schema, y)):
+        block = join(list(Dataset(opened, Runner()).blocks()))
+        expected = block.features[:, 0] > 0
+        assert block.label_values().tolist() == (expected.astype(str) if text else expected).tolist()
