@@ -194,7 +194,7 @@ class Checkpoint:
     """A search's state, saved now and then. Without a work folder it does nothing."""
 
     def __init__(self, workdir: Workdir | None, key: str) -> None:
-        self._workdir, self._name, self._saved = workdir, f"{key}.checkpoint", -np.inf
+        self._workdir, self._name, self._due = workdir, f"{key}.checkpoint", -np.inf
 
     def load(self, shape: Any) -> Any:
         """The saved state as the type `shape`, or None."""
@@ -209,7 +209,9 @@ class Checkpoint:
         return None
 
     def save(self, state: Any, *, final: bool) -> None:
-        if self._workdir is not None and (final or time.monotonic() > self._saved + _CHECKPOINT_SECONDS):
+        if self._workdir is not None and (final or time.monotonic() >= self._due):
+            start = time.monotonic()
             content = msgspec.json.encode(state)
             self._workdir.write(self._name, xxhash.xxh3_128_hexdigest(content).encode() + b"\n" + content)
-            self._saved = time.monotonic()
+            # A large state or a slow disk is saved less often, so that saving takes a tenth of the time at most.
+            self._due = time.monotonic() + _CHECKPOINT_SECONDS * max(1, 5 * (time.monotonic() - start))
