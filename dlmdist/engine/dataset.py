@@ -78,10 +78,6 @@ class Dataset:
         jobs = [(ascending[cuts[i] : cuts[i + 1]] - self.starts[i], columns, *self._readers[i]) for i in wanted]
         return self.runner.hold(_arrange, order, *self.runner.hold_each(_pick_from_part, jobs))
 
-    def take(self, positions: np.ndarray) -> Block:
-        block: Block = self.runner.fetch([self.hold_rows(positions)])[0]
-        return block
-
     @cached_property
     def starts(self) -> np.ndarray:
         """Each part's first position, and then the number of rows."""

@@ -88,7 +88,7 @@ def one_dimensional(labels: Any) -> Any:
     package = type(labels).__module__.partition(".")[0]
     if hasattr(labels, "to_dask_array"):
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # that text becomes objects
-            labels = labels.to_dask_array(lengths=True)
+            labels = labels.optimize().to_dask_array(lengths=True)  # optimising may merge small partitions
     elif package == "zarr":
         import dask.array
 

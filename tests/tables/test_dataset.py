@@ -53,7 +53,7 @@ def test_every_pass_gives_the_same_rows(saver, beside, frame, tmp_path, small_pa
     assert all(np.array_equal(rows, X[start : start + len(rows)]) for start, rows in blocks)
     assert max(map(len, dataset.blocks())) < 300
     positions = np.random.default_rng(1).permutation(600)[:50]
-    for block, rows in ((dataset.take(positions), positions), (join(list(dataset.blocks())), slice(None))):
+    for block, rows in ((dataset.hold_rows(positions), positions), (join(list(dataset.blocks())), slice(None))):
         assert np.array_equal(block.features, X[rows])
         assert block.label_values().tolist() == y[rows].tolist()
 
@@ -91,7 +91,7 @@ def test_a_collection_that_changes_its_order_is_refused(first, frame, too_large_
 def test_a_small_collection_is_computed_once_for_all_passes(frame):
     dataset = Dataset(open_table(restless(frame), "label"), Runner())
     rows = np.concatenate([rows for _, rows in dataset.map(placed)])
-    assert np.array_equal(dataset.take(np.arange(600)).features, rows)
+    assert np.array_equal(dataset.hold_rows(np.arange(600)).features, rows)
 
 
 @pytest.mark.parametrize(
@@ -118,3 +118,14 @@ def test_labels_stay_with_their_rows_after_a_merge(text, frame):
         block = join(list(Dataset(opened, Runner()).blocks()))
         expected = block.features[:, 0] > 0
         assert block.label_values().tolist() == (expected.astype(str) if text else expected).tolist()
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_labels_selected_from_a_parquet_folder_by_dask(as_array, frame, tmp_path):
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path / "t")
+    stored = dd.read_parquet(tmp_path / "t")  # Dask merges the reads of a narrow selection
+    X = frame[list("abc")].to_numpy()
+    table = open_table(X if as_array else stored.drop(columns="label"), stored["label"])
+    block = join(list(Dataset(table, Runner()).blocks()))
+    assert np.array_equal(block.features, X)
+    assert block.label_values().tolist() == frame["label"].tolist()
