@@ -5,7 +5,7 @@ python benchmarks/features.py [NAME...] [--list] [--python-only]
 A NAME selects the rows whose names contain it. Times are in seconds, on the large input, once compiled. Python gets
 the rows in memory; the command and the cluster read them from a file. The command's time includes starting Python, and
 the memory is the peak of its process. Growth is Python's time over its time on a tenth of the input. The ratio is
-Python's time over the peer's.
+Python's time over the peer's, on the clock and then in CPU time.
 """
 
 import argparse
@@ -249,8 +249,9 @@ def peer_times(peer, data):
 def on_this_machine(feature, with_command):
     small, large = made(feature.data, feature.size // 10), made(feature.data, feature.size)
     feature.prepare(small), feature.prepare(large)
-    feature.run(small, small.X, small.y)  # loads the kernels
     tenth, _ = measured(lambda: feature.run(small, small.X, small.y))
+    if tenth < 2:  # loading the kernels may be much of that
+        tenth, _ = measured(lambda: feature.run(small, small.X, small.y))
     seconds, cpu = measured(lambda: feature.run(large, large.X, large.y))
     peer, peer_cpu = peer_times(feature.peer, large)
     cells = {
@@ -262,7 +263,7 @@ def on_this_machine(feature, with_command):
         "its time": f"{peer:.2f}",
         "ratio": f"{seconds / peer:.2f}",
         "CPU time": f"{cpu:.2f}",
-        "its ratio": f"{cpu / peer_cpu:.2f}",
+        "CPU ratio": f"{cpu / peer_cpu:.2f}",
     }
     if with_command:
         seconds, peak = run_command(feature.command(large))
@@ -305,7 +306,8 @@ def main():
     if results and not arguments.python_only:
         with connect(2):
             first = chosen[next(iter(results))]
-            on_the_cluster(first, first.size // 10)  # the workers import the package
+            with reporting("the workers' first fit", failed):  # it imports the package, and is not timed
+                on_the_cluster(first, first.size // 10)
             for name, cells in results.items():
                 cells["cluster"] = "failed"
                 with reporting(f"{name}, on the cluster", failed):

@@ -23,13 +23,13 @@ def show_progress(enabled: bool = True) -> Iterator[Progress]:
         return
     display: AbstractContextManager[Progress] = _bar() if sys.stderr.isatty() else nullcontext(_Lines())
     with display as progress, compile_notice(), _log_shown():
-        _announce_workers_compiling()
         yield progress
 
 
 @contextmanager
 def compile_notice() -> Iterator[Progress]:
     """Shows no progress, but says why the run is slow if kernels are compiled and not read from the cache."""
+    _announce_workers_compiling()
     with event.install_listener("numba:compile", _CompileNotice()):
         yield silent
 
