@@ -19,7 +19,7 @@ class Group:
         self.ids = np.concatenate([sources.panel(panel) for panel in panels])
         self.sides = sources.sides(self.ids)
         self.sides.ties[1:][np.diff(self.ids) == 0] = NO_TIE
-        self.lines = sources.lines(self.ids)
+        self.scoring = sources.compiled_scoring(self.ids)
         tiles, rows = len(self.ids) // TILE, len(self.rows)
         self.codes = np.empty((tiles, rows if self.family.resident else 0, TILE), np.uint8)
         self.filled = False
@@ -39,14 +39,16 @@ class Group:
         while self.built < share * len(self.panels):
             panel = self.panels[self.built]
             tiles, live = self.tiles(panel), np.ones(self.family.side, bool)
-            self.first[tiles] = 0
+            self.first[tiles], places = 0, np.arange(len(self.first[tiles]))
             for block in [] if self.filled else row_blocks(self.family, len(self.rows)):
                 codes = self._block(panel, block)
                 if self.family.resident:
                     self.codes[tiles, block] = codes
-                histograms.count(codes, self.rows[: codes.shape[1]], self.labels[block], 1, live, self.first[tiles])
+                histograms.count(
+                    codes, places, self.rows[: codes.shape[1]], self.labels[block], 1, live, self.first[tiles]
+                )
             if self.filled:
-                histograms.count(self.codes[tiles], self.rows, self.labels, 1, live, self.first[tiles])
+                histograms.count(self.codes[tiles], places, self.rows, self.labels, 1, live, self.first[tiles])
             if self.family.resident:
                 self.sources.forget_keys(panel)
             self.built += 1
@@ -63,8 +65,8 @@ class Group:
         """Raises each lane's best rule where this group has a better one, and marks it with the group's `number`."""
         self.build(1)
         state = (self.codes, self.sides, self.first, self.counts, self.counted, lanes)
-        if self.family.resident and self.family.table_lines:
-            exact.choose(*state, self.sources.table, self.lines, number)
+        if self.family.resident and self.scoring:
+            exact.choose(*state, *self.scoring, number)
             return
         if not self.family.resident:
             live = [histograms.live_sources(self.sides, uncovered) for uncovered in lanes.uncovered]
@@ -92,11 +94,13 @@ class Group:
         picks = [[np.flatnonzero(np.isin(moved[block], rows, kind="table")) for rows, _ in moves] for block in blocks]
         for panel in self.panels:
             tiles = self.tiles(panel)
-            alive = [flags[tiles.start * TILE : tiles.stop * TILE] for flags in live]
-            for block, picked in zip(blocks, picks, strict=True) if np.any(alive) else ():
-                codes = self._block(panel, block) if reads else self.sources.codes(panel, moved[block])
+            alive = [flags.reshape(-1, TILE)[tiles] for flags in live]
+            needed = np.flatnonzero(np.any(alive, axis=(0, 2)))
+            for block, picked in zip(blocks, picks, strict=True) if len(needed) else ():
+                codes = self._block(panel, block)[needed] if reads else self.sources.codes(panel, moved[block], needed)
+                labels = self.labels[moved[block]]
                 for slot, rows, (_, step), flags in zip(lanes.slots, picked, moves, alive, strict=True):
-                    histograms.count(codes, rows, self.labels[moved[block]], step, flags, self.counts[slot, tiles])
+                    histograms.count(codes, needed, rows, labels, step, flags.ravel(), self.counts[slot, tiles])
 
     def _verify(self, lanes: Lanes, lane: int, bounds: np.ndarray, number: int) -> None:
         """Visits sides in order of their bounds until none could win. Exact scores are computed as they are needed."""
@@ -137,7 +141,7 @@ class Group:
         """Rules by rows, covered or not."""
         signs = 1 - 2 * rules[:, SIDE, None]
         if self.family.table_lines:
-            scores = signs * table_scores(self.sources.table, self.lines[rules[:, SOURCE]])
+            scores = signs * table_scores(self.sources.table, self.sources.lines(self.ids[rules[:, SOURCE]]))
             return np.asarray(scores < scores[np.arange(len(rules)), rules[:, BORDER], None])
         fires = np.empty((len(rules), len(self.rows)), bool)
         for fired, sign, (source, border) in zip(fires, signs, rules[:, [SOURCE, BORDER]].tolist(), strict=True):

@@ -102,6 +102,7 @@ def lay_out(
     workers = min(have.workers, shards)
     lane_bytes = sum(4 * f.padded * book.classes * (f.buckets + 1) for f in families) // workers + 4 * rows
     own = sum((_SOURCE_BYTES + 8 * f.buckets * (f.kind != BALL)) * f.padded for f in families) // workers + lane_bytes
+    held += 8 * rows * book.columns * (book.columns <= NARROW_COLUMNS and not precomputed)
     own += -(-shards // workers) * min(LINE_CACHE_BYTES + 8 * CHUNK_BYTES, work // lanes)
     cheap = metric == "euclidean" and book.columns <= NARROW_COLUMNS and not book.categorical
     for place, family in sorted(enumerate(families), key=lambda item: item[1].sources):

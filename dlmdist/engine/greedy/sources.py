@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
-from dlmdist.engine.greedy.layout import Family
+from dlmdist.engine.greedy.layout import NARROW_COLUMNS, Family
 from dlmdist.engine.greedy.space import Lines, Order, Space
 from dlmdist.scoring.greedy import buckets
 from dlmdist.scoring.greedy.buckets import TILE
+from dlmdist.scoring.greedy.exact import SQUARED_GAPS
 from dlmdist.scoring.greedy.lanes import NO_TIE, Sides, tie_order
 
 _PROBES, _FAR_PROBES, _PROBES_PER_BUCKET = 256, 16, 8
@@ -47,6 +49,10 @@ class Sources(ABC):
         """For each source, the line of the table to add and the one to subtract."""
         return np.column_stack([ids, np.full(len(ids), -1)])
 
+    def compiled_scoring(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """A table and its lines, if a kernel can find exact scores by itself."""
+        return (self.table, self.lines(ids)) if self.family.table_lines else None
+
     def panel(self, panel: int) -> np.ndarray:
         """Its sources, with the last repeated to fill a tile."""
         start, stop = panel * self.family.side, min((panel + 1) * self.family.side, self.count)
@@ -62,8 +68,10 @@ class Sources(ABC):
     def forget_keys(self, panel: int) -> None:
         self._keys.pop(panel, None)
 
-    def codes(self, panel: int, rows: np.ndarray) -> np.ndarray:
-        ids, keys = self.panel(panel), self.keys(panel)
+    def codes(self, panel: int, rows: np.ndarray, tiles: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """For some `tiles` of the panel."""
+        chosen = np.arange(len(self.keys(panel))).reshape(-1, TILE)[tiles].ravel()
+        ids, keys = self.panel(panel)[chosen], self.keys(panel)[chosen]
         out = np.empty((len(ids) // TILE, len(rows), TILE), np.uint8)
         step = self._tiles_at_once(len(rows))
         for start in range(0, len(out), step):
@@ -136,6 +144,17 @@ class ManyCentres(Centres):
 
     pure = False
 
+    def __init__(self, space: Space, family: Family, book: Codebook) -> None:
+        super().__init__(space, family, book)
+        self.scaled_rows = None
+        if book.columns <= NARROW_COLUMNS and space.products:
+            self.scaled_rows = space.metric.scaled(space.features[space.order.places])
+            self.rows = _neighbours_together(self.rows, space.order.labels, self.scaled_rows)
+
+    def compiled_scoring(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        lines = np.column_stack([self.rows[ids], np.full(len(ids), SQUARED_GAPS)])
+        return None if self.scaled_rows is None else (self.scaled_rows, lines)
+
     @cached_property
     def _probe_rows(self) -> np.ndarray:
         """With the rows farthest from the first, so that the range reaches into a heavy tail."""
@@ -155,6 +174,20 @@ class ManyCentres(Centres):
             products.codes(self.rows[ids], keys, rows, self.family.buckets, out)
         else:
             buckets.log_codes(self.scores(ids, rows), keys, self.family.buckets, out)
+
+
+def _neighbours_together(rows: np.ndarray, labels: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Near centres give a row like codes, which share cache lines, and a rule covers them a whole tile at a time."""
+    starts = np.flatnonzero(np.diff(labels[rows], prepend=-1)).tolist()
+    rows, spans = rows.copy(), list(pairwise([*starts, len(rows)]))
+    while spans:
+        start, stop = spans.pop()
+        if start < (middle := (start + stop + TILE) // (2 * TILE) * TILE) < stop and stop - start > TILE:
+            part = rows[start:stop]
+            probes = np.sort(features[part[:: len(part) // 32]], axis=0)
+            part[:] = part[features[part, (probes[-5] - probes[4]).argmax()].argsort(kind="stable")]
+            spans += [(start, middle), (middle, stop)]
+    return rows
 
 
 def pair_anchors(order: Order, book: Codebook, count: int) -> np.ndarray:

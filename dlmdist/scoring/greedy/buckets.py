@@ -11,10 +11,10 @@ _ONE = 0x3F800000
 
 
 @kernel
-def log_steps(height: np.float32, rate: np.float32, most: np.float32) -> np.int32:
+def log_steps(height: np.float32, rate: np.float32) -> np.int32:
     """About rate * 2^23 * log2(1 + height), from the float's bit pattern, so that it is the same on every machine."""
-    bits = np.float32(np.float32(1) + height).view(np.int32)
-    return np.int32(min(np.float32(np.int32(bits - _ONE)) * rate, most))
+    bits = np.float32(np.float32(1) + (height if height > np.float32(0) else np.float32(0))).view(np.int32)
+    return np.int32(np.float32(np.int32(bits - _ONE)) * rate)
 
 
 def distance_keys(probes: np.ndarray, own: np.ndarray, rows: int, buckets: int) -> np.ndarray:
@@ -37,8 +37,8 @@ def distance_keys(probes: np.ndarray, own: np.ndarray, rows: int, buckets: int) 
 
 @kernel
 def log_code(distance: float, key: tuple[float, float, float], buckets: int) -> int:
-    height = np.float32(max((distance - key[0]) * key[1], 0.0))
-    return np.int64(log_steps(height, np.float32(key[2]), np.float32(buckets - 1))) if distance == distance else buckets
+    steps = log_steps(np.float32((distance - key[0]) * key[1]), np.float32(key[2]))
+    return min(np.int64(steps), buckets - 1) if distance == distance else buckets
 
 
 @kernel

@@ -21,6 +21,8 @@ from dlmdist.scoring.greedy.lanes import (
 )
 from dlmdist.scoring.greedy.leaves import leaf
 
+SQUARED_GAPS = -2
+"""As a source's second line: the table holds scaled rows, and the first line is a Euclidean centre."""
 _BEFORE, _COVERED, _LAST_STEP = range(3)
 """The lines of `Lanes.sums`."""
 
@@ -157,6 +159,16 @@ def sweep(
 
 
 @leaf
+def _score(table: np.ndarray, first: int, second: int, row: int) -> float:
+    if second != SQUARED_GAPS:
+        return float(table[first, row] - (table[second, row] if second >= 0 else 0.0))
+    total = 0.0
+    for j in range(table.shape[1]):
+        total += (table[row, j] - table[first, j]) * (table[row, j] - table[first, j])
+    return total
+
+
+@leaf
 def _verify(
     lanes: Lanes,
     lane: int,
@@ -182,7 +194,7 @@ def _verify(
                 tile, first, second = codes[source // TILE], lines[source, 0], lines[source, 1]
                 size = window(lanes, lane, sides, source, side, counts, tile, left, guards, rows)
                 for i in range(size):
-                    score = table[first, rows[i]] - (table[second, rows[i]] if second >= 0 else 0.0)
+                    score = _score(table, first, second, rows[i])
                     scores[i] = -score if side else score
                 if size:
                     sweep(lanes, lane, sides, source, side, counts, tile, rows[:size], scores[:size], family)

@@ -7,27 +7,42 @@ from dlmdist.scoring.greedy.buckets import TILE
 from dlmdist.scoring.greedy.lanes import NO_TIE, Lanes, Sides, allows, true_places
 from dlmdist.scoring.greedy.leaves import fused_leaf, leaf
 
+_BATCH = 32
+
 
 @kernel
 def count(
-    codes: np.ndarray, rows: np.ndarray, labels: np.ndarray, step: int, live: np.ndarray, out: np.ndarray
+    codes: np.ndarray,
+    tiles: np.ndarray,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    step: int,
+    live: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Adds `step` for each of the `rows` of the tiles, to the histograms of the `live` sources."""
+    """Adds `step` for some `rows` of `codes`, whose tiles are these `tiles` of `out`, if their sources are `live`."""
     size, columns = np.uint64(out.shape[2] * TILE), np.empty(TILE, np.uint64)
+    batch = np.empty(_BATCH * TILE, np.uint8)
+    words, batch_words = codes.view(np.uint64), batch.view(np.uint64).reshape(_BATCH, -1)
     for t in range(len(codes)):
         alive = 0
         for s in range(TILE):
             columns[alive] = s
-            alive += live[t * TILE + s]
-        tile, counts = codes[t].ravel(), out[t].ravel()
-        for r in rows if alive else rows[:0]:
-            line, origin = np.uint64(r * TILE), np.uint64(labels[r]) * size
-            if 4 * alive > 3 * TILE:
-                for s in range(TILE):
-                    counts[origin + np.uint64(tile[line + np.uint64(s)]) * np.uint64(TILE) + np.uint64(s)] += step
-            else:
-                for i in range(alive):
-                    counts[origin + np.uint64(tile[line + columns[i]]) * np.uint64(TILE) + columns[i]] += step
+            alive += live[tiles[t] * TILE + s]
+        counts = out[tiles[t]].ravel()
+        for start in range(0, len(rows) if alive else 0, _BATCH):
+            stop = min(_BATCH, len(rows) - start)
+            for i in range(stop):  # scattered lines are fetched first, so that their cache misses overlap
+                for w in range(TILE // 8):
+                    batch_words[i, w] = words[t, np.uint64(rows[start + i]), w]
+            for i in range(stop):
+                line, origin = np.uint64(i * TILE), np.uint64(labels[rows[start + i]]) * size
+                if 4 * alive > 3 * TILE:
+                    for s in range(TILE):
+                        counts[origin + np.uint64(batch[line + np.uint64(s)]) * np.uint64(TILE) + np.uint64(s)] += step
+                else:
+                    for k in range(alive):
+                        counts[origin + np.uint64(batch[line + columns[k]]) * np.uint64(TILE) + columns[k]] += step
 
 
 @kernel
@@ -183,5 +198,5 @@ def advance(
     """Brings one lane's histograms up to date from codes that are all in memory, and returns its bounds."""
     slot, live = lanes.slots[lane], live_sources(sides, lanes.uncovered[lane])
     rows, step = changes(counted[slot], lanes.uncovered[lane], first, counts[slot])
-    count(codes, rows, lanes.labels, step, live, counts[slot])
+    count(codes, np.arange(len(codes)), rows, lanes.labels, step, live, counts[slot])
     return bound(counts[slot], sides, live, lanes.hopeful[lane], codes, true_places(lanes.guarded[lane]), lanes.labels)

@@ -12,11 +12,13 @@ import numpy as np
 
 from dlmdist.scoring.compiled import kernel
 from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN, log_code, log_steps
+from dlmdist.scoring.greedy.leaves import leaf
 from dlmdist.scoring.metric import Metric
 from dlmdist.scoring.sketch import has_plain_products
 
 _ROUNDING = 2.0**-24
 _CELLS_AT_ONCE = 1 << 18
+_STRIP = 4
 
 
 class Products:
@@ -58,11 +60,16 @@ class Products:
         self, products: np.ndarray, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: Any
     ) -> None:
         """`products` is rows by centres, and `out` tiles by rows by centres."""
-        doubts = _sure_codes(products, self.norms32[rows], self._terms(centres, keys), buckets, out)
-        self._settle(doubts, centres, keys, rows, buckets, out)
+        terms, lines = self._terms(centres, keys), np.empty(len(out) * len(rows) + 1, np.int64)
+        if count := _sure_codes(products, self.norms32[rows], terms, buckets, out, lines):
+            doubts = _unwritten(out, lines[:count])
+            first, second = self.places[rows][doubts[:, 0]], self.places[centres][doubts[:, 1]]
+            distances = paired_squares(self.features, first, second, self.metric.columns, self.metric.factors)
+            _exact_codes(distances, doubts, keys, buckets, out)
 
     def codes(self, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: np.ndarray) -> None:
-        self.encode(self.rows[rows] @ self.rows[centres].T, centres, keys, rows, buckets, out)
+        products = self.rows.take(rows, axis=0) @ self.rows.take(centres, axis=0).T
+        self.encode(products, centres, keys, rows, buckets, out)
 
     def _terms(self, centres: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Tiles by terms by centres: the norm less the base, the scale, the rate, and the two parts of the error."""
@@ -73,43 +80,41 @@ class Products:
         terms = np.array([norms - base, scale, keys[:, 2], scale * self.error, fixed], np.float32)
         return np.ascontiguousarray(terms.reshape(5, -1, min(TILE, len(centres))).swapaxes(0, 1))
 
-    def _settle(
-        self, doubts: np.ndarray, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: np.ndarray
-    ) -> None:
-        if len(doubts):
-            pairs = np.column_stack([self.places[rows[doubts[:, 0]]], self.places[centres[doubts[:, 1]]]])
-            distances = paired_squares(self.features, pairs, self.metric.columns, self.metric.factors)
-            _exact_codes(distances, doubts, keys, buckets, out)
+
+@leaf
+def _sure_codes(
+    products: np.ndarray, norms: np.ndarray, terms: np.ndarray, buckets: int, out: np.ndarray, doubtful: np.ndarray
+) -> int:
+    """Lists the lines of `out` with a pair that is too near an edge, and returns their number."""
+    most, width, count = np.int32(buckets - 1), terms.shape[2], 0
+    for first in range(0, len(norms), _STRIP):
+        for t in range(len(terms)):
+            shift, scale, rate, growing, fixed = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3], terms[t, 4]
+            for r in range(first, min(first + _STRIP, len(norms))):
+                line, codes, norm, doubt = products[r, t * width :], out[t, r], norms[r], np.int32(0)
+                for s in range(width):
+                    height = (norm + shift[s] - (line[s] + line[s])) * scale[s]
+                    error = norm * growing[s] + fixed[s]
+                    low, high = log_steps(height - error, rate[s]), log_steps(height + error, rate[s])
+                    codes[s] = (low if low < most else most) if low == high else UNWRITTEN
+                    doubt = np.int32(doubt | (low ^ high))
+                doubtful[count] = t * len(norms) + r
+                count += doubt != 0
+    return count
 
 
 @kernel
-def _sure_codes(
-    products: np.ndarray, norms: np.ndarray, terms: np.ndarray, buckets: int, out: np.ndarray
-) -> np.ndarray:
-    """Returns the row and the centre of each pair that is too near an edge."""
-    zero, most, width = np.float32(0), np.float32(buckets - 1), terms.shape[2]
-    doubtful, count = np.empty(len(terms) * len(norms), np.int64), 0
-    for t in range(len(terms)):
-        shift, scale, rate, growing, fixed = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3], terms[t, 4]
-        for r in range(len(norms)):
-            line, codes, norm, doubt = products[r, t * width :], out[t, r], norms[r], np.int32(0)
-            for s in range(width):
-                height = (norm + shift[s] - (line[s] + line[s])) * scale[s]
-                error = norm * growing[s] + fixed[s]
-                low = log_steps(max(height - error, zero), rate[s], most)
-                high = log_steps(max(height + error, zero), rate[s], most)
-                codes[s] = low if low == high else UNWRITTEN
-                doubt = np.int32(doubt | (low ^ high))
-            doubtful[count] = t * len(norms) + r
-            count += doubt != 0
-    doubts, found = np.empty((count * width + 1, 2), np.int32), 0
-    for place in doubtful[:count]:
-        t, r = divmod(place, len(norms))
+def _unwritten(out: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """The row and the centre of each pair that has no code yet."""
+    width = out.shape[2]
+    pairs, found = np.empty((len(lines) * width, 2), np.int32), 0
+    for place in lines:
+        t, r = divmod(place, out.shape[1])
         for s in range(width):
             if out[t, r, s] == UNWRITTEN:
-                doubts[found, 0], doubts[found, 1] = r, t * width + s
+                pairs[found, 0], pairs[found, 1] = r, t * width + s
                 found += 1
-    return doubts[:found]
+    return pairs[:found]
 
 
 @kernel
@@ -120,21 +125,22 @@ def _exact_codes(distances: np.ndarray, pairs: np.ndarray, keys: np.ndarray, buc
 
 
 @kernel
-def paired_squares(features: np.ndarray, pairs: np.ndarray, columns: np.ndarray, factors: np.ndarray) -> np.ndarray:
+def paired_squares(
+    features: np.ndarray, first: np.ndarray, second: np.ndarray, columns: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
     """The bits of `sums.dense_sums` for scattered pairs of rows. Four sums advance together, each in column order."""
-    out, last = np.empty(len(pairs) + 3), len(pairs) - 1
-    for i in range(0, len(pairs), 4):
-        a0, b0 = features[pairs[i, 0]], features[pairs[i, 1]]
-        a1, b1 = features[pairs[min(i + 1, last), 0]], features[pairs[min(i + 1, last), 1]]
-        a2, b2 = features[pairs[min(i + 2, last), 0]], features[pairs[min(i + 2, last), 1]]
-        a3, b3 = features[pairs[min(i + 3, last), 0]], features[pairs[min(i + 3, last), 1]]
+    out, last = np.empty(len(first) + 3), len(first) - 1
+    for i in range(0, len(first), 4):
+        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a0, a1, a2, a3 = features[first[i]], features[first[i1]], features[first[i2]], features[first[i3]]
+        b0, b1, b2, b3 = features[second[i]], features[second[i1]], features[second[i2]], features[second[i3]]
         s0 = s1 = s2 = s3 = 0.0
         for j in range(len(columns)):
             c, f = columns[j], factors[j]
             g0, g1, g2, g3 = a0[c] * f - b0[c] * f, a1[c] * f - b1[c] * f, a2[c] * f - b2[c] * f, a3[c] * f - b3[c] * f
             s0, s1, s2, s3 = s0 + g0 * g0, s1 + g1 * g1, s2 + g2 * g2, s3 + g3 * g3
         out[i], out[i + 1], out[i + 2], out[i + 3] = s0, s1, s2, s3
-    return out[: len(pairs)]
+    return out[: len(first)]
 
 
 @kernel
