@@ -15,7 +15,7 @@ from dlmdist.scoring.metric import Metric, is_dense
 from dlmdist.tables.blocks import Block
 
 _SORTED_DRAW_ROWS = 1 << 20
-_DENSE_CELLS = 1 << 25
+_DENSE_WIDTH, _DENSE_CELLS = 4096, 1 << 25
 
 
 def draw(rows: int, count: int, seed: int) -> np.ndarray:
@@ -30,6 +30,11 @@ def draw(rows: int, count: int, seed: int) -> np.ndarray:
     return drawn[:count]
 
 
+def _is_small(rows: int, width: int) -> bool:
+    """Whether sparse rows are searched faster as dense ones."""
+    return width <= _DENSE_WIDTH and rows * width <= _DENSE_CELLS
+
+
 @dataclass
 class Sample:
     block: Block
@@ -39,7 +44,7 @@ class Sample:
     @cached_property
     def features(self) -> Any:
         features = self.block.features
-        small = features.shape[0] * features.shape[1] <= _DENSE_CELLS
+        small = _is_small(*features.shape)
         return features.toarray() if small and not is_dense(features) else features
 
     @cached_property
@@ -62,7 +67,7 @@ def sample_bytes(dataset: Dataset, rows: int, columns: int) -> int:
     """An estimate for a sample of this shape, with the dense copy that a small sparse one gets."""
     nbytes, cells = dataset.table.nbytes, rows * columns
     per_cell = 8 if nbytes is None else nbytes / (dataset.rows * dataset.schema.width)
-    return int(cells * per_cell + 8 * cells * (per_cell < 1 and cells <= _DENSE_CELLS) + 32 * rows)
+    return int(cells * per_cell + 8 * cells * (per_cell < 1 and _is_small(rows, cells // rows)) + 32 * rows)
 
 
 def hold_sample(dataset: Dataset, positions: np.ndarray, classes: np.ndarray, columns: np.ndarray | None) -> Held:

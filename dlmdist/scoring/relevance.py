@@ -4,7 +4,7 @@ import numpy as np
 
 from dlmdist.scoring.compiled import kernel
 
-_BATCH = 16
+_BATCH, _DECAY = 16, 0.003
 
 
 @kernel
@@ -15,12 +15,11 @@ def column_weights(
     worth: np.ndarray,
     neighbours: int,
     steps: int,
-    decay: float,
 ) -> np.ndarray:
     """Weights of the squared differences that make a row's near neighbours share its class.
 
     `values` is columns by rows, in standard units. The neighbours are the first rows. Each step is one of Adam's, on
-    the logarithms of the weights; `decay` shrinks the columns that do not help.
+    the logarithms of the weights; a small decay shrinks the columns that do not help.
     """
     width, rows = values.shape
     weights = np.full(width, np.float32(min(2.0, 16.0 / width)), np.float32)
@@ -58,7 +57,7 @@ def column_weights(
                     second += nearness[n + 1] * gap[n + 1]
                 slope[j] += first + second
         for j in range(width):
-            gain = weights[j] * (slope[j] / _BATCH - decay)
+            gain = weights[j] * (slope[j] / _BATCH - _DECAY)
             momentum[j] += 0.2 * (gain - momentum[j])
             energy[j] += (gain * gain - energy[j]) / min(step + 1, 30)
             weights[j] *= np.exp(0.3 * (1 - step / steps) * momentum[j] / np.sqrt(energy[j] + 1e-12))

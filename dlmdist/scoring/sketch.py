@@ -43,7 +43,9 @@ class Approximation:
         self.outlying = self.norms >= _MAX_NORM
 
     def _exact(self, anchors: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self.metric.between(anchors if self.metric.precomputed else self.features[anchors], self.features, rows)
+        return self.metric.between(
+            anchors if self.metric.precomputed else self.features[anchors], self.features, rows, rough=True
+        )
 
     def _distances(self, anchors: np.ndarray, rows: int) -> np.ndarray:
         if self.rounded is None:

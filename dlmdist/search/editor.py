@@ -47,10 +47,6 @@ class Goal:
             worth[self.held_out :: self.folds] = 0
         return worth
 
-    def empty_list(self, labels: np.ndarray) -> Draft:
-        likeliest = int(np.bincount(labels, self.worth(labels)).argmax())
-        return Draft((), likeliest if self.only_output is None else 1 - self.only_output, self.scaling)
-
 
 class Standing(NamedTuple):
     """A list, and how it treats the sample."""

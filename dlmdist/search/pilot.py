@@ -13,13 +13,12 @@ from dlmdist.scoring.relevance import column_weights
 from dlmdist.search.editor import Goal
 from dlmdist.search.judge import Judge
 from dlmdist.search.problem import Geometry, Problem
-from dlmdist.search.refine import walk_alone
 from dlmdist.search.scaling import column_scales, fitted_rows, share_a_unit
-from dlmdist.search.walk import Effort, T, Walk
+from dlmdist.search.walk import cycle, start_walk
 
 _MAX_WEIGHTED_COLUMNS = 200
 _MIN_CONTRASTED_COLUMNS = 50
-_NEIGHBOURS = 512
+_ROWS, _CELLS, _POOL, _CYCLES, _NEIGHBOURS = 6000, 1 << 23, 256, 2, 512
 _HANDICAPS = {UNSCALED: 1.0, STANDARDISED: 1.0, WEIGHTED: 1.02, CONTRASTED: 0.98}
 """Weights are fitted to the trial's rows, which flatters them. Contrasts pay off more in a longer search."""
 
@@ -29,10 +28,10 @@ def choose_geometry(problem: Problem) -> Geometry:
     if not book.may_scale:
         return Geometry(Scaling(), problem.metric(None))
     problem.progress("choosing column scales", 0, None)
-    rows = min(book.sample, max(8 * book.reference, min(T("PROWS", 6000), (1 << 23) // book.columns)))
+    rows = min(book.sample, max(8 * book.reference, min(_ROWS, _CELLS // book.columns)))
     # Thresholds are left out, since they are the same under every scaling and would hide the difference.
     kinds = tuple(kind for kind in book.kinds if kind != THRESHOLD)
-    pool = min(book.pool, rows, T("PPOOL", 256))
+    pool = min(book.pool, rows, _POOL)
     book = replace(book, sample=rows, pool=pool, kinds=kinds, refined=True, constrained=False, one_output=False)
     sample = runner.hold(Sample.take, problem.sample, slice(rows))
     goal = Goal(book, options.class_weights, min(options.max_rules, 30), None, Scaling(), 0)
@@ -45,16 +44,8 @@ def choose_geometry(problem: Problem) -> Geometry:
         for scaling, metric in choices
     ]
     scores = runner.map(_try, jobs)
-    if T("V", 0):
-        print(
-            [(c.scaling.mode, round(s, 4)) for c, s in zip(choices, scores, strict=True)],
-            "".join(map(str, choices[-1].scaling.weights)),
-        )
-    if (forced := T("MODE", -1)) >= 0:
-        return next((c for c in choices if c.scaling.mode == forced), choices[0])
-    return choices[
-        int(np.argmin([score * _HANDICAPS[choice.scaling.mode] for score, choice in zip(scores, choices, strict=True)]))
-    ]
+    handicaps = [_HANDICAPS[scaling.mode] for scaling, _ in choices]
+    return choices[int(np.multiply(scores, handicaps).argmin())]
 
 
 def _scalings(sample: Sample, goal: Goal) -> list[tuple[Scaling, np.ndarray | None]]:
@@ -83,17 +74,20 @@ def _relevance(sample: Sample, goal: Goal, standard: np.ndarray) -> tuple[int, .
     values -= np.nan_to_num(values[:, :1])
     values = np.clip(values * standard[:, None], -1e9, 1e9).astype(np.float32, order="C")
     rows, worth = len(sample.labels), goal.worth(sample.labels)
-    steps = min(T("STEPS", 300), max(40, rows // 16))
+    steps = min(300, max(40, rows // 16))
     neighbours = min(rows, _NEIGHBOURS if rows > 2000 else _NEIGHBOURS // 2)
     worth /= worth.mean() or 1
-    weights = column_weights(values, categorical, sample.labels, worth, neighbours, steps, T("DECAY", 0.003))
+    weights = column_weights(values, categorical, sample.labels, worth, neighbours, steps)
     factors = np.sqrt(weights * (standard > 0))
-    factors /= factors.max() * T("TOP", 0.8) or 1.0
+    factors /= factors.max() * 0.8 or 1.0
     edges = np.array(COLUMN_WEIGHTS[1:]) / np.sqrt(2)
     return tuple(edges.searchsorted(factors).tolist())
 
 
 def _try(sample: Sample, metric: Metric, goal: Goal, rows: int, delta: float, seed: int) -> float:
     board = small_board(sample, rank_columns(sample, goal.book), goal.book, metric)
-    judge, effort = Judge.of(goal, sample.labels, rows, delta, "bound"), Effort(T("PROUNDS", 8), 1000)
-    return walk_alone(board, goal, judge, Walk(goal.empty_list(sample.labels)), effort, seed).best.score
+    judge = Judge.of(goal, sample.labels, rows, delta, "bound")
+    walk = start_walk(goal, judge, sample.labels)
+    for _ in range(_CYCLES):
+        walk = cycle(board, goal, judge, walk, seed)
+    return walk.best.score

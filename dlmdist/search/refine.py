@@ -1,5 +1,6 @@
 """The default search: a walk of refinement on a board, and the lists from it that go to selection."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from dlmdist.engine.board import (
     tiles_at_once,
 )
 from dlmdist.engine.resources import Resources
-from dlmdist.engine.runner import Held, Runner
+from dlmdist.engine.runner import Held
 from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
 from dlmdist.model.decision_list import Trial
 from dlmdist.model.schema import Schema
@@ -26,9 +27,11 @@ from dlmdist.search.judge import Judge
 from dlmdist.search.options import FOLDS, Options
 from dlmdist.search.problem import Geometry, Needs, Problem, Shortlist
 from dlmdist.search.scaling import fitted_rows
-from dlmdist.search.walk import Effort, Found, T, Walk, walk_on
+from dlmdist.search.walk import CYCLE, Found, Walk, cycle, start_walk
 
-_ONE_TASK_ROWS = 3000
+_SHARED_ROUND_ON_THREADS, _SHARED_ROUND_ON_WORKERS = 50_000, 600_000
+"""A round of fewer proposals times rows takes less time than sharing it out."""
+_PROPOSED_ROWS = 200_000_000
 _SHORTLIST = 3
 
 
@@ -75,35 +78,31 @@ def _judge(problem: Problem, goal: Goal) -> Judge:
 
 def _walk(problem: Problem, board: Held, goal: Goal) -> Walk:
     runner, options, judge = problem.runner, problem.options, _judge(problem, goal)
-    effort = _effort(problem.book)
     key = ""
     if problem.workdir is not None:
         book = replace(problem.book, categorical=sorted(problem.book.categorical))  # type: ignore[arg-type]
         digest = runner.call(getattr, problem.sample, "digest")
         key = fingerprint("walk", digest, judge.rows, options, book, goal.scaling, goal.only_output, goal.held_out)
     checkpoint = Checkpoint(problem.workdir, key)
-    walk = checkpoint.load(Walk) or Walk(goal.empty_list(problem.labels))
-
-    def report(walk: Walk) -> None:
-        problem.progress("refining", round(100 * effort.share(walk)), 100)
-        checkpoint.save(walk, final=False)
-
-    if problem.book.sample <= _ONE_TASK_ROWS:  # a round costs less than sending it
-        walk = runner.call(walk_alone, board, goal, judge, walk, effort, options.seed)
-    else:
-        walk = walk_on(runner, board, goal, judge, walk, effort, options.seed, report)
-    checkpoint.save(walk, final=True)
+    walk: Walk = checkpoint.load(Walk) or start_walk(goal, judge, problem.labels)
+    limits, shared_round = (
+        _limits(problem.book),
+        _SHARED_ROUND_ON_WORKERS if runner.client else _SHARED_ROUND_ON_THREADS,
+    )
+    while (done := walk.share_done(*limits)) < 1:
+        problem.progress("refining", int(100 * done), 100)
+        if (len(walk.current.draft.clauses) + 9) * problem.book.sample < shared_round:
+            walk = runner.call(cycle, board, goal, judge, walk, options.seed)
+        else:
+            walk = cycle(board, goal, judge, walk, options.seed, runner)
+        checkpoint.save(walk, final=walk.share_done(*limits) >= 1)
     return walk
 
 
-def walk_alone(board: Board, goal: Goal, judge: Judge, walk: Walk, effort: Effort, seed: int) -> Walk:
-    return walk_on(Runner(threads=1, local=True), board, goal, judge, walk, effort, seed, lambda walk: None)
-
-
-def _effort(book: Codebook) -> Effort:
-    """A proposal's time grows with the sample, but not with the columns, which make any other learner slower."""
-    rounds = T("ROUNDS", 32 if book.sample <= _ONE_TASK_ROWS else 96)
-    return Effort(rounds, int(T("WORK", 2e8) * min(3, max(1, book.columns / 200)) / max(book.sample, 20_000)))
+def _limits(book: Codebook) -> tuple[int, int]:
+    """The most rounds and proposals. Wide tables get more, since their distances take most of the time anyway."""
+    rounds = CYCLE * min(32, max(8, math.isqrt(book.sample) // 5))
+    return rounds, int(_PROPOSED_ROWS * min(3, max(1, book.columns / 200)) / max(book.sample, 20_000))
 
 
 def _cross_validated(problem: Problem, board: Held, goals: list[Goal], walks: list[Walk]) -> list[Found]:

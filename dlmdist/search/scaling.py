@@ -1,6 +1,5 @@
 """Column scales, as the decoder reads them from the message and the set-aside rows."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -43,9 +42,7 @@ def share_a_unit(ranges: np.ndarray) -> bool:
 def _contrasted(moments: Moments, scales: np.ndarray) -> np.ndarray:
     """Columns count for more the further apart the classes lie in them."""
     if share_a_unit(moments.ranges):  # a pixel that is seldom lit must not be blown up
-        scales = 1 / np.hypot(
-            moments.deviations, float(os.environ.get("FLOOR", 0.5)) * np.quantile(moments.deviations, 0.9)
-        )
-    contrasts = (moments.contrasts * scales) ** float(os.environ.get("POW", 1))
-    weights = contrasts + float(os.environ.get("BASE", 0.2)) * np.quantile(contrasts, 0.9)
+        scales = 1 / np.hypot(moments.deviations, 0.5 * np.quantile(moments.deviations, 0.9))
+    contrasts = moments.contrasts * scales
+    weights = contrasts + 0.3 * np.quantile(contrasts, 0.9)
     return np.asarray(scales * np.sqrt(weights / (weights.max() or 1.0)))

@@ -1,10 +1,9 @@
 """Refinement: rounds of proposed insertions and replacements, kept when they improve the certificate."""
 
-import os
 import random
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+
+import numpy as np
 
 from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Draft
 from dlmdist.engine.runner import Held, Runner
@@ -14,12 +13,13 @@ from dlmdist.search.editor import Goal, Standing
 from dlmdist.search.judge import Judge
 from dlmdist.search.moves import Request
 
-
-def T(name: str, default: Any) -> Any:
-    return type(default)(os.environ.get(name, default))
-
-
-_CHEAP = 0.5
+CYCLE = 4
+_CHEAP_PRICE = 0.5
+_SLACK = 1.02
+"""A cycle starts from the last list if its score is within this factor of the best, and else from the best."""
+_MOST_KICKED = 4
+_PATIENCE = 48
+_START_ODDS = {POLISH: 1.0, SHAKE: 4.0, FRESH: 1.0}
 _KIND_ODDS = {BALL: 1.0, HOLE: 0.5, HALFSPACE: 3.0, THRESHOLD: 1.0}
 
 
@@ -36,84 +36,76 @@ class Found:
         return self.score, len(self.draft.clauses)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Walk:
     """All that a search needs to go on, so that a checkpoint resumes it exactly."""
 
-    current: Draft
+    current: Found
+    best_by_size: dict[int, Found]
     round: int = 0
     proposals: int = 0
-    best_by_size: dict[int, Found] = field(default_factory=dict)
+    improved: int = 0
+    """The last round that bettered the best list."""
 
     @property
     def best(self) -> Found:
         return min(self.best_by_size.values(), key=Found.rank)
 
-
-class Effort(NamedTuple):
-    """A walk ends with the cycle in which it reaches either limit."""
-
-    rounds: int
-    proposals: int
-
-    def share(self, walk: Walk) -> float:
-        return min(1.0, max(walk.round / self.rounds, walk.proposals / self.proposals))
+    def share_done(self, rounds: int, proposals: int) -> float:
+        """A walk ends at either limit, or when it has stopped improving."""
+        return 1.0 if self.round - self.improved >= _PATIENCE else max(self.round / rounds, self.proposals / proposals)
 
 
-def walk_on(
-    runner: Runner,
-    board: Held,
-    goal: Goal,
-    judge: Judge,
-    walk: Walk,
-    effort: Effort,
-    seed: int,
-    report: Callable[[Walk], None],
-) -> Walk:
-    """In each cycle the list is kicked, grows while nats are cheap, and then shrinks at their true price."""
-    walk = Walk(walk.current, walk.round, walk.proposals, dict(walk.best_by_size))
-    standing = runner.call(moves.stand, board, goal, walk.current)
-    score, price = _record(walk, standing, judge)
-    cycle = T("CYCLE", 4)
-    while walk.round % cycle or effort.share(walk) < 1:
-        dice = random.Random(f"{seed} {walk.round}")
-        phase = walk.round % cycle
-        if phase == 0 and walk.round:
-            best = walk.best
-            base = standing.draft if score < best.score * (1 + T("SLACK", 0.02)) else best.draft
-            standing = runner.call(moves.stand, board, goal, _kicked(base, dice))
-        price *= _CHEAP if walk.round // cycle % 3 == 2 and phase < cycle / 2 else 1.0
+def start_walk(goal: Goal, judge: Judge, labels: np.ndarray) -> Walk:
+    worth = goal.worth(labels)
+    default = int(np.bincount(labels, worth).argmax()) if goal.only_output is None else 1 - goal.only_output
+    draft, errors = Draft((), default, goal.scaling), float(worth[labels != default].sum(dtype=np.float64))
+    found = Found(draft, errors, int((labels != default).sum()), judge.assess(draft, errors)[0])
+    return Walk(found, {0: found})
+
+
+def cycle(board: Held, goal: Goal, judge: Judge, walk: Walk, seed: int, runner: Runner | None = None) -> Walk:
+    """Deletes a few rules at random, and mends the list. Every third cycle first lets it grow on cheap nats.
+
+    Without a runner, it all runs on the spot. The result is the same.
+    """
+    runner = runner or Runner(threads=1, local=True)
+    dice = random.Random(f"{seed} {walk.round}")
+    base = walk.current if walk.current.score < _SLACK * walk.best.score else walk.best
+    standing = runner.call(moves.stand, board, goal, _kicked(base.draft, dice))
+    price = judge.assess(standing.draft, float(standing.missed.sum()))[1]
+    for phase in range(CYCLE):
+        price *= _CHEAP_PRICE if walk.round // CYCLE % 3 == 2 and phase < CYCLE / 2 else 1.0
         requests = _requests(standing, goal, dice)
         tasks = min(runner.threads, len(requests))
         jobs = [(board, goal, price, standing.draft, requests[task::tasks]) for task in range(tasks)]
         answers = runner.map(moves.propose, jobs)
         offers = [answers[place % tasks][place // tasks] for place in range(len(requests))]
         standing = runner.call(moves.apply, board, goal, price, standing.draft, [offer for offer in offers if offer])
-        walk.current, walk.round, walk.proposals = standing.draft, walk.round + 1, walk.proposals + len(requests)
-        score, price = _record(walk, standing, judge)
-        report(walk)
+        errors = float(standing.missed.sum())
+        score, price = judge.assess(standing.draft, errors)
+        walk = _after_round(walk, Found(standing.draft, errors, standing.wrong, score), len(requests))
     return walk
 
 
 def _kicked(draft: Draft, dice: random.Random) -> Draft:
     clauses = list(draft.clauses)
-    for _ in range(min(len(clauses), dice.randint(0, T("KICK", 4)))):
+    for _ in range(min(len(clauses), dice.randint(0, _MOST_KICKED))):
         del clauses[dice.randrange(len(clauses))]
     return draft._replace(clauses=tuple(clauses))
 
 
-def _record(walk: Walk, standing: Standing, judge: Judge) -> tuple[float, float]:
-    """Returns the list's score and the price of a nat."""
-    errors, size = float(standing.missed.sum()), len(standing.draft.clauses)
-    score, price = judge.assess(standing.draft, errors)
-    if size not in walk.best_by_size or score < walk.best_by_size[size].score:
-        walk.best_by_size[size] = Found(standing.draft, errors, standing.wrong, score)
-    return score, price
+def _after_round(walk: Walk, found: Found, proposals: int) -> Walk:
+    size = len(found.draft.clauses)
+    best_by_size = walk.best_by_size | {size: min(walk.best_by_size.get(size, found), found, key=Found.rank)}
+    improved = walk.round + 1 if found.score < walk.best.score else walk.improved
+    return Walk(found, best_by_size, walk.round + 1, walk.proposals + proposals, improved)
 
 
 def _requests(standing: Standing, goal: Goal, dice: random.Random) -> list[Request]:
+    """Insertions where the errors are, and a replacement for every rule. Kinds that the list uses are tried more."""
     clauses, kinds = standing.draft.clauses, goal.book.kinds
-    odds = [_KIND_ODDS[kind] + T("FOLLOW", 1.0) * sum(clause.kind == kind for clause in clauses) for kind in kinds]
+    odds = [_KIND_ODDS[kind] + sum(clause.kind == kind for clause in clauses) for kind in kinds]
     requests = []
 
     def ask(at: int, replace: bool, kind: int, output: int, start: int) -> None:
@@ -121,7 +113,7 @@ def _requests(standing: Standing, goal: Goal, dice: random.Random) -> list[Reque
 
     missed = standing.missed if goal.only_output is None else standing.missed[:, [goal.only_output]]
     if missed.any():
-        count = T("INSERTS", 3) + len(clauses) // 4 + goal.book.classes // 2
+        count = 3 + len(clauses) // 4 + goal.book.classes // 2
         for spot in dice.choices(range(missed.size), missed.ravel().tolist(), k=count):
             place, output = divmod(spot, missed.shape[1])
             at = dice.choice((place, dice.randint(0, place)))
@@ -129,9 +121,9 @@ def _requests(standing: Standing, goal: Goal, dice: random.Random) -> list[Reque
                 at, False, dice.choices(kinds, odds)[0], output if goal.only_output is None else goal.only_output, FRESH
             )
     for at in range(len(clauses)):
-        for _ in range(max(1, T("REPL", 6) // len(clauses))):
+        for _ in range(max(1, 6 // len(clauses))):
             clause = clauses[at]
-            start = dice.choices((POLISH, SHAKE, FRESH), (T("PO", 1.0), T("SH", 4.0), T("FR", 1.0)))[0]
+            start = dice.choices(list(_START_ODDS), list(_START_ODDS.values()))[0]
             if start == FRESH or clause.kind == THRESHOLD:
                 ask(at, True, dice.choices(kinds, odds)[0], clause.output, FRESH)
             else:
