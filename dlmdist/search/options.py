@@ -107,7 +107,8 @@ def draw_sizes(options: Options, rows: int, width: int) -> tuple[int, int, int]:
         pool = min(rows, options.candidates)
         return max(sample, pool), pool, reference
     # The more columns, the more good anchors differ from the next best, and the more a large pool is worth its cost.
-    pool = min(sample, 4096, max(512, 16 * width if wide else 2048), _BOARD_CELLS // sample)
+    fewest = 1024 if 4096 <= sample <= 65_536 else 512  # few rows cannot pay for more, and many need the memory
+    pool = min(sample, 4096, max(fewest, 16 * width if wide else 2048), _BOARD_CELLS // sample)
     return sample, pool, reference
 
 
