@@ -127,6 +127,7 @@ def hold_board(
     if book.kinds == (THRESHOLD,) or (workdir is None and book.pool * book.sample <= _SMALL_CELLS):
         return runner.replicate(_without_tiles, sample, lines, book, metric)
     have, store, tiles = resources(runner), Store(None), []
+    spans = [slice(*ends) for ends in pairwise([*range(0, book.pool, tile_height(book)), book.pool])]
     if workdir is not None:
         shape, chunks = (book.pool, book.sample), (tile_height(book), book.sample)
         distance = metric.name, metric.params, metric.scales, metric.mismatch
@@ -134,12 +135,12 @@ def hold_board(
         store = workdir.store(key, shape, chunks, "float32", -np.inf)
     if have.workers > 1 and (store.url or sends_tiles(book, have)):
         source = runner.replicate(_approximation, sample, metric)
-        jobs = [(source, span, store) for span in _spans(book)]
+        jobs = [(source, span, store) for span in spans]
         if store.url:
             runner.map(_store_tile, jobs)
         else:
             tiles = runner.hold_each(_tile, jobs)
-    return runner.replicate(_assemble, sample, lines, book, metric, store, tiles_at_once(book, have), *tiles)
+    return runner.replicate(_assemble, sample, lines, book, metric, store, spans, tiles_at_once(book, have), *tiles)
 
 
 def tile_height(book: Codebook) -> int:
@@ -161,10 +162,6 @@ def sends_tiles(book: Codebook, have: Resources) -> bool:
     """Whether sending a distance is cheaper than computing it on each worker, and there is room for a second copy."""
     is_dear = book.columns > 256 * have.threads_each
     return have.workers > 1 and is_dear and 4 * board_bytes(book) < have.memory + have.reserved
-
-
-def _spans(book: Codebook) -> list[slice]:
-    return [slice(*ends) for ends in pairwise([*range(0, book.pool, tile_height(book)), book.pool])]
 
 
 def _without_tiles(_: Runner, sample: Sample, lines: Ranks, book: Codebook, metric: Metric) -> Board:
@@ -195,10 +192,11 @@ def _assemble(
     book: Codebook,
     metric: Metric,
     store: Store,
+    spans: list[slice],
     at_once: int,
     *tiles: np.ndarray,
 ) -> Board:
-    board, spans = _empty_board(sample, lines, book, book.pool), _spans(book)
+    board = _empty_board(sample, lines, book, book.pool)
 
     def copy(span: slice, tile: np.ndarray | None) -> bool:
         if (tile := store.read((span,)) if tile is None else tile) is not None:

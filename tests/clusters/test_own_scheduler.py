@@ -1,5 +1,6 @@
 """A scheduler that the user runs, and the examples that need no launcher."""
 
+import json
 import socket
 import sys
 
@@ -24,8 +25,7 @@ def cluster():
 
 @pytest.fixture
 def scheduler_file(cluster, tmp_path):
-    with cluster.get_client() as client:
-        client.write_scheduler_file(tmp_path / "scheduler.json")
+    (tmp_path / "scheduler.json").write_text(json.dumps({"type": "Scheduler", "address": cluster.scheduler_address}))
     return tmp_path / "scheduler.json"
 
 

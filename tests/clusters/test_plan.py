@@ -109,7 +109,7 @@ def test_a_collection_larger_than_memory_is_never_loaded_whole(client, tmp_path)
 
 def test_wide_rows_give_one_model_whether_tiles_are_sent_or_not(client, monkeypatch):
     random = np.random.default_rng(0)
-    X = random.normal(size=(3200, 300)).astype(np.float32)
+    X = random.normal(size=(2900, 300)).astype(np.float32)
     y = X[:, :100].sum(axis=1) > 0
     dataset = Dataset(open_table(X, y), Runner())
     settings = {"kinds": ("halfspace",), "max_rules": 1, "scale": "none", "candidates": 1000}

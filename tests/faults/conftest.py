@@ -1,12 +1,19 @@
 import pytest
 from faults.jobs import SETTINGS, Job, frame
 
+from dlmdist.engine import board
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(board, "_TILE_CELLS", 1)
+
 
 @pytest.fixture(scope="session")
 def jobs(tmp_path_factory):
     folder, table = tmp_path_factory.mktemp("data"), frame()
-    for part, start in enumerate(range(0, len(table), 6000)):
-        table[start : start + 6000].to_parquet(folder / f"{part}.parquet", index=False)
+    for part, start in enumerate(range(0, len(table), 2000)):
+        table[start : start + 2000].to_parquet(folder / f"{part}.parquet", index=False)
     return {name: Job(folder, settings) for name, settings in SETTINGS.items()}
 
 

@@ -13,10 +13,10 @@ from dlmdist.model.settings import Settings
 from dlmdist.search.training import train
 from dlmdist.tables.opening import open_table
 
-ROWS = 17_000
+ROWS = 5000
 SEARCHING = ("refining", "growing lists")
 SETTINGS = {
-    "refine": {"max_rules": 4, "candidates": 1000, "scale": "none"},
+    "refine": {"max_rules": 4, "candidates": 200, "scale": "none"},
     "greedy": {"max_rules": 8, "candidates": 200, "scale": "none", "search": "greedy", "penalty": 4.0},
 }
 

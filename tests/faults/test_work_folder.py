@@ -172,7 +172,7 @@ class TestFullDisk:
 
     @pytest.mark.filterwarnings("ignore:.*has no room")
     def test_a_store_that_does_not_fit_is_skipped(self, job, disk):
-        folder, _ = disk("8m")
+        folder, _ = disk("4500k")
         assert job.fit(folder) == job.expected
         assert chunks(folder) == []
         assert checkpoints(folder)
