@@ -4,6 +4,7 @@ Training makes its model through this decoder too, so a model cannot depend on a
 """
 
 from collections.abc import Callable, Sequence
+from decimal import ROUND_FLOOR, Context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,8 @@ def decode(problem: Problem, message: Sequence[int], read: Reader) -> Decoded:
             limit = firing.category_limit(second)
         else:
             limit = grid_limit(reference, clause.cut) if book.on_grid(clause) else scores[named.index(clause.cut)]
+        if book.refined and clause.kind == THRESHOLD and condition.category is None:
+            limit = _shortened(float(limit))
         if not np.isfinite(limit):
             raise ValueError("a rule's threshold is not a finite number; are the values too large for this metric?")
         uncovered &= ~(scores < limit)
@@ -88,6 +91,15 @@ def decode(problem: Problem, message: Sequence[int], read: Reader) -> Decoded:
     distance = Distance(metric.name, options.metric_params, None if scales is None else tuple(scales.tolist()))  # type: ignore[arg-type]
     draft = draft._replace(clauses=tuple(clauses))
     return Decoded(tuple(message), nats, draft, tuple(rules), distance, rows, label_of, problem.positions[places])
+
+
+def _shortened(limit: float) -> float:
+    """A float32 such as 2.3127999305725098 becomes 2.3127999, and the same float32 values lie below it."""
+    if abs(limit) >= 1e6 or float(np.float32(limit)) != limit or len(repr(limit)) < 14:
+        return limit
+    below = float(np.nextafter(np.float32(limit), np.float32(-np.inf)))
+    floors = (float(Context(digits, ROUND_FLOOR).create_decimal(limit)) for digits in range(1, 18))
+    return next(floor for floor in floors if floor > below)
 
 
 def _output(clause: Clause, label_of: dict[int, int]) -> int:

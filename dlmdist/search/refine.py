@@ -102,7 +102,7 @@ def _walk(problem: Problem, board: Held, goal: Goal) -> Walk:
 def _limits(book: Codebook) -> tuple[int, int]:
     """The most rounds and proposals. Wide tables get more, since their distances take most of the time anyway."""
     rounds = CYCLE * min(32, max(8, math.isqrt(book.sample) // 5))
-    return rounds, int(_PROPOSED_ROWS * min(3, max(1, book.columns / 200)) / max(book.sample, 20_000))
+    return rounds, int(_PROPOSED_ROWS * min(2, max(1, book.columns / 200)) / max(book.sample, 20_000))
 
 
 def _cross_validated(problem: Problem, board: Held, goals: list[Goal], walks: list[Walk]) -> list[Found]:

@@ -39,6 +39,17 @@ def test_a_plain_threshold_is_found_alone():
     assert (rule.kind, rule.column, rule.wrong) == ("threshold", 4, 0)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_float32_threshold_is_short_and_splits_where_its_border_does(sign):
+    X = np.random.default_rng(0).normal(size=(500, 1)).astype(np.float32)
+    model = DecisionListMachine(kinds="threshold").fit(X, sign * X[:, 0] > 0.7)
+    (rule,) = model.rules_
+    border = X[rule.border, 0]
+    assert len(repr(rule.threshold)) < 14
+    assert model.apply(np.nextafter(border, np.float32([[-9], [9]]))).tolist() == [not rule.below, rule.below]
+    assert model.apply(np.array([[border]])) == 1
+
+
 def test_units_and_noise_columns_do_not_spoil_distances():
     (X, y), (X_new, y_new) = slanted(4000, width=20), slanted(4000, 1, 20)
     units = 10.0 ** np.arange(-4, 6, 0.5)
