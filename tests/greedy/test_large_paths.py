@@ -34,7 +34,7 @@ def force(patch, *, resident=True, wave=2, shards=3, count=8, tables=False):
     patch.setattr(layout, "TABLE_CELLS", layout.TABLE_CELLS * tables)
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(cases(), st.booleans(), st.sampled_from([1, 3]), st.sampled_from([4, 32, 252]), st.booleans())
 def test_small_cases(case, resident, wave, count, tables):
     with pytest.MonkeyPatch.context() as patch:

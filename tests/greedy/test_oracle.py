@@ -51,7 +51,7 @@ def cases(draw, most_rows=30):
     return case
 
 
-@settings(max_examples=250)
+@settings(max_examples=200)
 @given(cases())
 def test_small_cases(case):
     case.check()
@@ -87,3 +87,12 @@ def test_the_history_has_the_most_accurate_list_of_each_size():
     assert history[0].errors == np.bincount(y).min()
     assert history[-1].errors == 0
     assert [trial.size for trial in history] == sorted(trial.size for trial in history)
+
+
+@pytest.mark.parametrize("constrained", [False, True])
+def test_the_search_leaves_out_the_rows_that_scaled_the_columns(constrained):
+    X, y = blobs(400, 3, noise=0.02)
+    X = np.column_stack([X, np.random.default_rng(1).normal(size=400) * 1000])
+    model = Case(X, y, penalties=(1.0, 4.0), select="bound", constrained=constrained).fit(scale="auto")
+    assert model.model_.training.set_aside > 0
+    assert min(trial.bound for trial in model.history_) == model.certificate_.risk

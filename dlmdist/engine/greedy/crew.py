@@ -72,7 +72,7 @@ class Crew:
         if not (to_store or to_memory) or not runner.call(_has_products, self.commons):
             return
         pairs = [(first, second) for first in range(family.panels) for second in range(first + 1)]
-        targets = None
+        targets: dict[int, np.ndarray] | None = None
         if self.code_store is not None and self.workdir is not None:
             written = self.code_store.written(self.workdir)
             pairs = [pair for pair in pairs if not {pair, pair[::-1]} <= written]

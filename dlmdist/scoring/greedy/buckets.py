@@ -3,42 +3,56 @@
 import numpy as np
 
 from dlmdist.scoring.compiled import kernel
+from dlmdist.scoring.greedy.leaves import leaf
 
 TILE = 64
 UNWRITTEN = 255
 """No bucket has this code."""
 _ONE = 0x3F800000
+_BULK, _BULK_SHARE = (0.2, 0.9), 0.3
+"""Between these quantiles of a centre's distances lies about this share of its buckets, or more."""
 
 
 @kernel
-def log_steps(height: np.float32, rate: np.float32) -> np.int32:
-    """About rate * 2^23 * log2(1 + height), from the float's bit pattern, so that it is the same on every machine."""
-    bits = np.float32(np.float32(1) + (height if height > np.float32(0) else np.float32(0))).view(np.int32)
-    return np.int32(np.float32(np.int32(bits - _ONE)) * rate)
+def log_steps(height: np.float32, rate: np.float32, slope: np.float32, start: np.float32, span: np.float32) -> np.int32:
+    """About rate * 2^23 * log2(1 + height), plus a ramp that climbs `span` more buckets from `start`.
+
+    The logarithm is the float's bit pattern, so it is the same on every machine. Each operation is monotone.
+    """
+    zero = np.float32(0)
+    bits = np.float32(np.float32(1) + (height if height > zero else zero)).view(np.int32)
+    ramp = (height - start) * slope
+    ramp = ramp if ramp > zero else zero
+    return np.int32(np.float32(np.int32(bits - _ONE)) * rate + (ramp if ramp < span else span))
 
 
 def distance_keys(probes: np.ndarray, own: np.ndarray, rows: int, buckets: int) -> np.ndarray:
-    """Logarithmic from somewhat below the nearest probe to beyond the farthest. `own` is D(centre, centre).
+    """For each centre a base and a scale, which turn a distance into a height, and the arguments of `log_steps`.
 
-    Each key is a base, a scale and a rate.
+    The logarithm runs from somewhat below the nearest probe to beyond the farthest. The ramp divides the bulk of the
+    rows more finely, where the logarithm would crowd them into a few buckets. `own` is D(centre, centre).
     """
     ordered = np.sort(probes, axis=1)
     count = ordered.shape[1]
     twins = (ordered <= own[:, None]).sum(axis=1).clip(max=count - 1)
     near, middle = np.take_along_axis(ordered, np.array([twins, (twins + count) // 2]).T, axis=1).T
     base = np.maximum(np.minimum(own, ordered[:, 0]), near - 2 * (middle - near))
-    unit = (near - base) / np.sqrt(rows / count)
-    reach = (ordered[:, -1] - base) * 1.25
+    base = np.where(np.isfinite(base), base, 0.0)
+    unit, reach = (near - base) / np.sqrt(rows / count), (ordered[:, -1] - base) * 1.25
     reach = np.where(np.isfinite(reach) & (reach > 1e-280), reach, 1.0)
     scale = 0.9871 / np.fmin(np.fmax(unit, reach * 2.0**-24), reach)  # no round number, so whole scores miss the edges
-    rate = buckets / ((1 + reach * scale).astype(np.float32).view(np.int32) - _ONE)
-    return np.column_stack([np.where(np.isfinite(base), base, 0.0), scale, rate])
+    heights = np.nan_to_num([(ordered[:, int(count * share)] - base) * scale for share in _BULK]).clip(0, 2.0**24)
+    low, high, top = (1 + np.array([*heights, reach * scale])).astype(np.float32).view(np.int32) - _ONE
+    span = buckets * (_BULK_SHARE - (high - low) / top).clip(0) * (high > low)
+    slope = span / np.maximum(heights[1] - heights[0], 1e-9)
+    return np.column_stack([base, scale, (buckets - span) / top, slope, heights[0], span])
 
 
-@kernel
-def log_code(distance: float, key: tuple[float, float, float], buckets: int) -> int:
-    steps = log_steps(np.float32((distance - key[0]) * key[1]), np.float32(key[2]))
-    return min(np.int64(steps), buckets - 1) if distance == distance else buckets
+@leaf
+def log_code(distance: float, key: np.ndarray, buckets: int) -> int:
+    height, rate, slope = np.float32((distance - key[0]) * key[1]), np.float32(key[2]), np.float32(key[3])
+    steps = log_steps(height, rate, slope, np.float32(key[4]), np.float32(key[5]))
+    return min(int(steps), buckets - 1) if distance == distance else buckets
 
 
 @kernel
@@ -46,7 +60,7 @@ def log_codes(distances: np.ndarray, keys: np.ndarray, buckets: int, out: np.nda
     """`distances` is centres by rows."""
     codes = np.empty(distances.shape[1], np.uint8)
     for s in range(len(distances)):
-        line, key, tile = distances[s], (keys[s, 0], keys[s, 1], keys[s, 2]), out[s // TILE]
+        line, key, tile = distances[s], keys[s], out[s // TILE]
         for r in range(len(codes)):
             codes[r] = log_code(line[r], key, buckets)
         for r in range(len(codes)):

@@ -28,6 +28,12 @@ _BEFORE, _COVERED, _LAST_STEP = range(3)
 
 
 @leaf
+def _step_of(code: int, side: int, buckets: int) -> int:
+    """How many buckets a side passes before this one."""
+    return buckets - 1 - code if side else code
+
+
+@leaf
 def _bar(lanes: Lanes, row: int, step: int) -> None:
     """No border may lie beyond this step, for the outputs that would cover the row wrongly."""
     for g in range(lanes.sums.shape[1]):
@@ -61,9 +67,9 @@ def window(
     for i in range(len(guards) + 2 if lanes.constrained else 0):
         r = guards[i - 2] if i >= 2 else sides.anchors[source, i]
         if r >= 0 and codes[r, column] < buckets:
-            _bar(lanes, r, buckets - 1 - codes[r, column] if side else np.int64(codes[r, column]))
-    for b in range(buckets + 1):
-        hopes[b] = 0
+            _bar(lanes, r, _step_of(codes[r, column], side, buckets))
+    for step in range(buckets + 1):
+        hopes[step] = 0
     highest = 0.0
     for output in range(classes):
         for g in range(classes if last_step[output] >= 0 else 0):
@@ -130,7 +136,7 @@ def sweep(
         stop = start + 1
         while stop < len(rows) and scores[stop] == scores[start]:
             stop += 1
-        step = buckets - 1 - codes[rows[start], column] if side else np.int64(codes[rows[start], column])
+        step = _step_of(codes[rows[start], column], side, buckets)
         if step != current:
             for g in range(classes):
                 for passed in range(summed, step):

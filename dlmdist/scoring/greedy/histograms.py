@@ -8,6 +8,7 @@ from dlmdist.scoring.greedy.lanes import NO_TIE, Lanes, Sides, allows, true_plac
 from dlmdist.scoring.greedy.leaves import fused_leaf, leaf
 
 _BATCH = 32
+Single = np.float32
 
 
 @kernel
@@ -80,8 +81,8 @@ def changes(counted: np.ndarray, uncovered: np.ndarray, first: np.ndarray, out: 
 
 @fused_leaf
 def _step(
-    top: float, total: float, good: int, bad: int, inside: float, gain: float, cost: float, allowed: bool
-) -> tuple[float, float]:
+    top: Single, total: Single, good: int, bad: int, inside: Single, gain: Single, cost: Single, allowed: bool
+) -> tuple[Single, Single]:
     """One bucket. A border in it could have its good rows before it, each worth `inside`."""
     hope = total + inside * np.float32(good) if allowed else np.float32(0)
     return hope if hope > top else top, total + gain * np.float32(good) - cost * np.float32(bad)
@@ -89,7 +90,7 @@ def _step(
 
 @fused_leaf
 def _run_two(
-    good: np.ndarray, bad: np.ndarray, gain: float, cost: float, side: int, pure: bool, work: np.ndarray
+    good: np.ndarray, bad: np.ndarray, gain: Single, cost: Single, side: int, pure: bool, work: np.ndarray
 ) -> None:
     """The running sum for one output of two, four buckets to each load and store of `work`."""
     tops, totals, last, buckets = work[0], work[1], work[2], len(good) - 1
@@ -123,15 +124,19 @@ def _run_many(
                 after[s] = before[s] + cost * np.float32(rows[s])
         for s in range(width):
             later[s] = 0
+        hopeful = False
         for g in range(classes - 1, -1, -1):
             rows, before, gain, cost = counts[g, b], earlier[g], weights[0, g], weights[1, g]
-            top, total, last = work[g, 0], work[g, 1], work[g, 2]
+            top, total, last, hopeless = work[g, 0], work[g, 1], work[g, 2], -weights[2, g]
             for s in range(width):
                 with_good = total[s] + gain * np.float32(rows[s])
                 hope = with_good if is_open else total[s]
                 top[s] = hope if (hope > top[s]) & (at <= last[s]) else top[s]
                 total[s] = with_good - (before[s] + later[s])
                 later[s] += cost * np.float32(rows[s])
+                hopeful |= total[s] > hopeless
+        if not hopeful:
+            break
 
 
 @leaf

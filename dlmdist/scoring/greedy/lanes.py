@@ -25,7 +25,7 @@ class Lanes(NamedTuple):
     weights: np.ndarray
     """By lane: the gain of rightly covering a row of each class (-1 if barred), and the cost of a wrong cover."""
     hopeful: np.ndarray
-    """The same in float32, and rounded so that sums of them are never too low."""
+    """The same in float32, rounded so that sums are never too low, and then the most that each class could gain."""
     constrained: bool
     labels: np.ndarray
     ranks: np.ndarray
@@ -67,7 +67,8 @@ def hopeful_weights(weights: np.ndarray, class_rows: np.ndarray) -> np.ndarray:
     exact = ((gains % grid == 0) & (costs % grid == 0)).all(axis=1, keepdims=True)
     margin = np.where(exact, 0.0, 2.0**-12)
     raised = np.where(gains > 0, np.maximum(gains * (1 + margin), 1e-30), gains)
-    return np.stack([raised, np.where(costs < 1e-30, 0.0, costs * (1 - margin))], axis=1).astype(np.float32)
+    lowered = np.where(costs < 1e-30, 0.0, costs * (1 - margin))
+    return np.stack([raised, lowered, 1.01 * raised * class_rows], axis=1).astype(np.float32)
 
 
 @kernel

@@ -20,14 +20,14 @@ def unpack(words: np.ndarray, rows: int) -> np.ndarray:
 
 @kernel
 def _shared(first: np.ndarray, second: np.ndarray) -> int:
-    total = 0
+    total = np.int64(0)
     for i in range(len(first)):
         word = first[i] & second[i]
         word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
         word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
         word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
         total += np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
-    return total
+    return int(total)
 
 
 @kernel

@@ -72,13 +72,13 @@ class Products:
         self.encode(products, centres, keys, rows, buckets, out)
 
     def _terms(self, centres: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Tiles by terms by centres: the norm less the base, the scale, the rate, and the two parts of the error."""
+        """Tiles by terms by centres: the norm less the base, the scale, two parts of the error, and the key's rest."""
         base, scale, norms = keys[:, 0] * self.unit**2, keys[:, 1] / self.unit**2, self.norms[centres]
         fits = (scale > 1e-20) & (scale < 1e25) & (np.abs(base) < 1e9)
         base, scale = np.where(fits, base, 0.0), np.where(fits, scale, 0.0)
         fixed = np.where(fits, scale * (self.error * (norms + np.abs(base)) + 1e-30), 1e30)
-        terms = np.array([norms - base, scale, keys[:, 2], scale * self.error, fixed], np.float32)
-        return np.ascontiguousarray(terms.reshape(5, -1, min(TILE, len(centres))).swapaxes(0, 1))
+        terms = np.array([norms - base, scale, scale * self.error, fixed, *keys[:, 2:].T], np.float32)
+        return np.ascontiguousarray(terms.reshape(len(terms), -1, min(TILE, len(centres))).swapaxes(0, 1))
 
 
 @leaf
@@ -89,13 +89,15 @@ def _sure_codes(
     most, width, count = np.int32(buckets - 1), terms.shape[2], 0
     for first in range(0, len(norms), _STRIP):
         for t in range(len(terms)):
-            shift, scale, rate, growing, fixed = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3], terms[t, 4]
+            shift, scale, growing, fixed = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3]
+            rate, slope, start, span = terms[t, 4], terms[t, 5], terms[t, 6], terms[t, 7]
             for r in range(first, min(first + _STRIP, len(norms))):
                 line, codes, norm, doubt = products[r, t * width :], out[t, r], norms[r], np.int32(0)
                 for s in range(width):
                     height = (norm + shift[s] - (line[s] + line[s])) * scale[s]
                     error = norm * growing[s] + fixed[s]
-                    low, high = log_steps(height - error, rate[s]), log_steps(height + error, rate[s])
+                    low = log_steps(height - error, rate[s], slope[s], start[s], span[s])
+                    high = log_steps(height + error, rate[s], slope[s], start[s], span[s])
                     codes[s] = (low if low < most else most) if low == high else UNWRITTEN
                     doubt = np.int32(doubt | (low ^ high))
                 doubtful[count] = t * len(norms) + r
@@ -121,7 +123,7 @@ def _unwritten(out: np.ndarray, lines: np.ndarray) -> np.ndarray:
 def _exact_codes(distances: np.ndarray, pairs: np.ndarray, keys: np.ndarray, buckets: int, out: np.ndarray) -> None:
     for i in range(len(pairs)):
         r, s = pairs[i, 0], pairs[i, 1]
-        out[s // TILE, r, s % TILE] = log_code(distances[i], (keys[s, 0], keys[s, 1], keys[s, 2]), buckets)
+        out[s // TILE, r, s % TILE] = log_code(distances[i], keys[s], buckets)
 
 
 @kernel

@@ -15,6 +15,8 @@ from dlmdist.search.paper import paper_bound
 from dlmdist.search.problem import Problem, Shortlist
 
 _FINALISTS = 6
+_HISTORY = 256
+"""The history has at most about this many lists, evenly spaced in size."""
 
 
 class Entrant(NamedTuple):
@@ -70,7 +72,8 @@ class Selection:
         ranked = ranked[np.isfinite(scores[ranked])].tolist()
         drafts = list(dict.fromkeys(map(self._draft, ranked)))[:count]
         by_size = np.lexsort((self.errors.sum(axis=1), self.sizes))
-        shown = {ranked[0], *by_size[np.unique(self.sizes[by_size], return_index=True)[1]].tolist()}
+        best_of_size = by_size[np.unique(self.sizes[by_size], return_index=True)[1]].tolist()
+        shown = {ranked[0], best_of_size[-1], *best_of_size[:: -(-len(best_of_size) // _HISTORY)]}
         history = dict.fromkeys(self._trial(entrant) for entrant in sorted(shown, key=lambda e: (self.sizes[e], e)))
         return Shortlist(drafts, list(history))
 
