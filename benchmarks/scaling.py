@@ -107,6 +107,7 @@ def count_rounds(searches, workers):
     from dlmdist.engine.runner import Runner
     from dlmdist.model.settings import Settings
     from dlmdist.search.training import train
+    from dlmdist.search.walk import CYCLE
     from dlmdist.tables.opening import open_table
 
     def count(stage, done, total):
@@ -124,8 +125,8 @@ def count_rounds(searches, workers):
         for name, (data, settings) in searches.items():
             counts = []
             train(Dataset(open_table(data, "label"), Runner()), Settings(**settings), progress=count)
-            steady = np.array(counts[len(counts) // 4 :])  # the first rounds load kernels and fill caches
-            results[name] = (steady[-1] - steady[0]) / (len(steady) - 1)
+            steady = np.array(counts[max(1, len(counts) // 4) :])  # the first rounds load kernels and fill caches
+            results[name] = (steady[-1] - steady[0]) / (len(steady) - 1) / (CYCLE if name == "refine" else 1)
     return results
 
 

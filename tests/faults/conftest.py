@@ -2,10 +2,12 @@ import pytest
 from faults.jobs import SETTINGS, Job, frame
 
 from dlmdist.engine import board
+from dlmdist.search import refine
 
 
 @pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
+def like_a_large_job(monkeypatch):
+    monkeypatch.setattr(refine, "_SHARED_ROUND_ON_WORKERS", 0)
     monkeypatch.setattr(board, "_TILE_CELLS", 1)
 
 

@@ -50,15 +50,15 @@ class Job:
 
 
 class AtRound:
-    """A progress callback that acts after some rounds of the search, and keeps the rounds that it saw."""
+    """A progress callback that acts after some rounds of the search, and keeps the progress before each round."""
 
     def __init__(self, actions=()):
         self.actions, self.rounds = dict(actions), []
 
     def __call__(self, stage, done, total):
-        if stage in SEARCHING and done and done not in self.rounds:
+        if stage in SEARCHING and done not in self.rounds:
             self.rounds.append(done)
-            self.actions.pop(len(self.rounds), lambda: None)()
+            self.actions.pop(len(self.rounds) - 1, lambda: None)()
 
 
 def interrupt():

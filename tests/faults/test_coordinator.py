@@ -50,9 +50,9 @@ def interrupted(job, tmp_path, monkeypatch):
 def test_a_resumed_search_does_not_repeat_its_rounds(job, interrupted, tmp_path):
     resumed, finished = AtRound(), AtRound()
     assert job.fit(tmp_path, resumed) == job.expected
-    assert resumed.rounds[0] >= interrupted[-1]
+    assert resumed.rounds[0] == interrupted[-1] > 0
     assert job.fit(tmp_path, finished) == job.expected
-    assert len(finished.rounds) <= 1
+    assert finished.rounds == []
 
 
 def test_a_damaged_checkpoint_is_ignored(job, interrupted, tmp_path):
@@ -61,4 +61,4 @@ def test_a_damaged_checkpoint_is_ignored(job, interrupted, tmp_path):
     content[max(map(content.rfind, b"2468"))] ^= 1  # still valid JSON
     path.write_bytes(content)
     assert job.fit(tmp_path, again) == job.expected
-    assert again.rounds[:3] == interrupted
+    assert again.rounds[:4] == interrupted

@@ -100,7 +100,7 @@ def test_a_url(job, tmp_path):
     assert job.fit(url) == job.expected
     assert len(files.glob(f"{url}/*/*.zarr/c.*[0-9]")) > 2
     assert job.fit(url, again) == job.expected
-    assert len(again.rounds) <= 1
+    assert again.rounds == []
     files.rm(url, recursive=True)
 
 
@@ -204,11 +204,11 @@ class TestFullDisk:
         assert sorted(path.name for path in folder.iterdir()) == ["filler", "model.json"]
         assert (folder / "model.json").read_text() == "old"
         assert job.fit(tmp_path / "work", again := AtRound()).rules == job.expected.rules
-        assert len(again.rounds) <= 1
+        assert again.rounds == []
 
     def test_a_limit_on_file_sizes(self, job, tmp_path):
         arguments = job.arguments("--workdir=work")
         job.expected  # noqa: B018 (compiles the kernels, whose cache the limit might stop)
-        Place(tmp_path, "prlimit", "--fsize=500000").run("dlmdist", *arguments)
+        Place(tmp_path, "prlimit", "--fsize=200000").run("dlmdist", *arguments)
         assert read_model(tmp_path / "model.json").rules == job.expected.rules
         assert chunks(tmp_path / "work") == []

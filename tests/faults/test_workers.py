@@ -68,12 +68,12 @@ class TestOwnCluster:
     def test_one_killed_in_mid_search(self, job, cluster, tmp_path):
         progress = AtRound({2: lambda: kill(pids(cluster)[:1])})
         assert job.fit(tmp_path, progress) == job.expected
-        assert len(progress.rounds) > 2
+        assert not progress.actions
 
     def test_all_replaced_when_the_rows_came_from_the_client(self, job, cluster):
         progress = AtRound({2: lambda: kill(pids(cluster))})
         assert job.fit(None, progress, data=frame()) == job.expected
-        assert len(progress.rounds) > 2
+        assert not progress.actions
 
     def test_a_folder_that_the_workers_cannot_see_is_named(self, job, cluster, tmp_path):
         with pytest.raises(ValueError, match="give a workdir that all workers share"):
@@ -91,9 +91,9 @@ def test_no_worker_comes_back_and_a_later_run_resumes(jobs, tmp_path, monkeypatc
     with connect(workers=1) as client:
         client.cluster.scheduler.no_workers_timeout = 0.5
         with pytest.raises(ClusterError, match="every worker is gone"):
-            job.fit(tmp_path, first := AtRound({2: lambda: kill(pids(client))}))
+            job.fit(tmp_path, AtRound({2: lambda: kill(pids(client))}))
     assert job.fit(tmp_path, later) == job.expected
-    assert later.rounds[0] > first.rounds[0]
+    assert later.rounds[0] > 0
 
 
 def test_on_a_users_cluster_one_joins_late_and_the_first_retires(job, client):
