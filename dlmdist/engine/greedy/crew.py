@@ -10,7 +10,7 @@ from dlmdist.bounds.code import BALL, HALFSPACE
 from dlmdist.engine.greedy.group import Group
 from dlmdist.engine.greedy.layout import NARROW_COLUMNS, Layout
 from dlmdist.engine.greedy.shard import Answer, Commons, Question, Shard, mirror
-from dlmdist.engine.greedy.sources import pair_anchors
+from dlmdist.engine.greedy.sources import Centres, Pairs, pair_anchors
 from dlmdist.engine.greedy.space import Order
 from dlmdist.engine.greedy.storing import CodeStore, open_lines
 from dlmdist.engine.runner import Held, Progress, Result, Runner
@@ -104,8 +104,13 @@ class Crew:
         return Answer(best[winners], rules[winners], fires[winners])
 
 
-def _commons(_: Runner, *parts: Any) -> Commons:
-    return Commons(*parts)
+def _commons(runner: Runner, *parts: Any) -> Commons:
+    commons = Commons(*parts)
+    for sources in commons.sources.values():
+        stored = isinstance(sources, Pairs) and sources.stored is not None
+        if isinstance(sources, Centres | Pairs) and sources.family.table_lines and not stored:
+            commons.space.table(sources.rows, runner)  # now, while all of the worker's threads are free
+    return commons
 
 
 def _on_shard(commons: Commons, number: int, turn: int, method: Callable[..., Result], argument: Any) -> Result:

@@ -160,7 +160,7 @@ class Categories:
         self.ties = column_sides(columns, layout.book).ties
         self.values = np.empty((len(columns), len(space.all_rows)), np.int32)
         for line, column in zip(self.values, columns[:, None], strict=True):
-            line[:] = np.unique(space.columns(column, space.all_rows)[:, 0], return_inverse=True)[1]
+            line[:] = np.unique(space.columns(column, space.all_rows)[0], return_inverse=True)[1]
         self.distinct = self.values.max(axis=1) + 1
 
     def build(self, share: float) -> None:

@@ -15,7 +15,7 @@ from dlmdist.scoring.greedy.exact import SQUARED_GAPS
 from dlmdist.scoring.greedy.lanes import NO_TIE, Sides, tie_order
 
 _PROBES, _FAR_PROBES, _PROBES_PER_BUCKET = 256, 16, 8
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE, _PROBE_CELLS = 1 << 20, 1 << 22
 
 
 class Sources(ABC):
@@ -93,6 +93,8 @@ class Sources(ABC):
         return buckets.edge_keys(self._probes(ids), self.family.buckets, self.pure)
 
     def _encode(self, ids: np.ndarray, keys: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+        if (real := ids.searchsorted(ids[-1]) + 1) < len(ids):  # the padding is never read for a rule
+            ids, out[-1] = ids[:real], 0
         if self.family.table_lines:
             table, lines = self.table, self.lines(ids)
         else:
@@ -101,7 +103,12 @@ class Sources(ABC):
 
     @cached_property
     def _probe_rows(self) -> np.ndarray:
-        return self.space.order.pool(_PROBES_PER_BUCKET * self.family.buckets)
+        return self._first_rows(_PROBES_PER_BUCKET * self.family.buckets)
+
+    def _first_rows(self, fewest: int) -> np.ndarray:
+        """Few sources can afford many probes, which show where their tails lie."""
+        cells = _PROBE_CELLS * (8 if self.family.table_lines else 1)
+        return self.space.order.pool(max(fewest, min(self.book.sample // 8, cells // self.family.sources)))
 
     @cached_property
     def _probe_table(self) -> np.ndarray:
@@ -138,6 +145,10 @@ class Centres(Sources):
     def scores(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.space.distances(self.rows[ids], rows)
 
+    @cached_property
+    def table(self) -> np.ndarray:
+        return self.space.table(self.rows)
+
 
 class ManyCentres(Centres):
     """Too many for a table of their distances. Their keys are logarithmic, which is quicker than a search of edges."""
@@ -159,7 +170,7 @@ class ManyCentres(Centres):
     def _probe_rows(self) -> np.ndarray:
         """With the rows farthest from the first, so that the range reaches into a heavy tail."""
         far = np.argsort(self.scores(np.zeros(1, np.int64), self.space.all_rows)[0], kind="stable")[-_FAR_PROBES:]
-        return np.union1d(self.space.order.pool(_PROBES), far)
+        return np.union1d(self._first_rows(_PROBES), far)
 
     def _make_keys(self, ids: np.ndarray) -> np.ndarray:
         if (products := self.space.products) and products.whole:
@@ -217,7 +228,7 @@ class Pairs(Sources):
     @cached_property
     def table(self) -> np.ndarray:
         if self.stored is None:
-            return self.space.distances(self.rows, self.space.all_rows)
+            return self.space.table(self.rows)
         table = np.empty((len(self.rows), self.book.sample))
         for span in map(self.stored.span, range(self.stored.chunks)):
             if (lines := self.stored.store.read((span,))) is None:
@@ -257,4 +268,4 @@ class Columns(Sources):
         return column_sides(self.columns[ids], self.book)
 
     def scores(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(self.space.columns(self.columns[ids], rows).T)
+        return self.space.columns(self.columns[ids], rows)

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dlmdist.engine.runner import Runner
 from dlmdist.engine.sample import Sample
 from dlmdist.engine.workdir import Store
-from dlmdist.scoring.greedy.products import Products
+from dlmdist.scoring.greedy.products import Products, transposed
 from dlmdist.scoring.metric import Metric, dense_columns, is_dense
+
+_THREADED_TERMS = 1 << 26
 
 
 class Order(NamedTuple):
@@ -60,6 +63,7 @@ class Space:
         # Arrays that came over the network may be read-only, which would have numba compile every kernel again.
         self.order, self.metric, self.source = Order(*map(np.array, order)), metric, source
         self.all_rows = np.arange(len(order.places))
+        self._tables: dict[bytes, np.ndarray] = {}
 
     @property
     def features(self) -> Any:
@@ -72,8 +76,19 @@ class Space:
         places = self.order.places
         return self.metric.between(self.source.anchors(self.metric, places[anchors]), self.features, places[rows])
 
+    def table(self, anchors: np.ndarray, runner: Runner | None = None) -> np.ndarray:
+        """Distances to all rows, which centres and pairs share if their anchors are the same."""
+        if (table := self._tables.get(anchors.tobytes())) is None:
+            if runner is None or len(anchors) * len(self.all_rows) * len(self.metric.columns) < _THREADED_TERMS:
+                table = self.distances(anchors, self.all_rows)
+            else:
+                parts = [(part, self.all_rows) for part in np.array_split(anchors, runner.threads) if len(part)]
+                table = np.concatenate(runner.map(self.distances, parts))
+            self._tables[anchors.tobytes()] = table
+        return table
+
     def columns(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Rows by `columns`, which ascend."""
+        """`columns`, which ascend, by rows."""
         places, span = self.order.places[rows], slice(columns[0], columns[-1] + 1)
         if is_dense(self.features):
             values = self.features[places, span].take(columns - columns[0], axis=1)
@@ -81,7 +96,7 @@ class Space:
             values = dense_columns(self._by_column, span)[places]
         else:
             values = dense_columns(self.features, columns, places)
-        return np.ascontiguousarray(values, np.float64)
+        return transposed(np.ascontiguousarray(values, np.float64))
 
     @cached_property
     def _by_column(self) -> Any:

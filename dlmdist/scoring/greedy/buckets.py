@@ -73,7 +73,8 @@ def edge_keys(probes: np.ndarray, buckets: int, pure: bool) -> np.ndarray:
     present = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
     count = (buckets - 1) // (1 + pure)
     share = (np.arange(count) + 0.5) / count
-    share += 0.8 * (share * share * (3 - 2 * share) - share)  # denser in the tails, where late rules lie
+    # Denser in the tails, where late rules lie, down to about one probe a bucket.
+    share += max(0.8, 1 - count / probes.shape[1]) * (share * share * (3 - 2 * share) - share)
     edges = np.full((len(ordered), 1 << count.bit_length()), np.inf)
     edges[:, :count] = np.take_along_axis(ordered, (share * present).astype(np.int64), axis=1)
     edges[np.isnan(edges)] = np.inf
