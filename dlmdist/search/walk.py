@@ -19,6 +19,8 @@ _SLACK = 1.02
 """A cycle starts from the last list if its score is within this factor of the best, and else from the best."""
 _MOST_KICKED = 4
 _PATIENCE = 48
+_PLAIN_ROUNDS = 8
+"""A walk starts with thresholds alone. They read best, and an early half-space would hide a run of them."""
 _START_ODDS = {POLISH: 1.0, SHAKE: 4.0, FRESH: 1.0}
 _KIND_ODDS = {BALL: 1.0, HOLE: 0.5, HALFSPACE: 3.0, THRESHOLD: 1.0}
 
@@ -72,11 +74,12 @@ def cycle(board: Held, goal: Goal, judge: Judge, walk: Walk, seed: int, runner: 
     runner = runner or Runner(threads=1, local=True)
     dice = random.Random(f"{seed} {walk.round}")
     base = walk.current if walk.current.score < _SLACK * walk.best.score else walk.best
+    plain = THRESHOLD in goal.book.kinds and walk.round < _PLAIN_ROUNDS
     standing = runner.call(moves.stand, board, goal, _kicked(base.draft, dice))
     price = judge.assess(standing.draft, float(standing.missed.sum()))[1]
     for phase in range(CYCLE):
         price *= _CHEAP_PRICE if walk.round // CYCLE % 3 == 2 and phase < CYCLE / 2 else 1.0
-        requests = _requests(standing, goal, dice)
+        requests = _requests(standing, goal, (THRESHOLD,) if plain else goal.book.kinds, dice)
         tasks = min(runner.threads, len(requests))
         jobs = [(board, goal, price, standing.draft, requests[task::tasks]) for task in range(tasks)]
         answers = runner.map(moves.propose, jobs)
@@ -102,9 +105,9 @@ def _after_round(walk: Walk, found: Found, proposals: int) -> Walk:
     return Walk(found, best_by_size, walk.round + 1, walk.proposals + proposals, improved)
 
 
-def _requests(standing: Standing, goal: Goal, dice: random.Random) -> list[Request]:
+def _requests(standing: Standing, goal: Goal, kinds: tuple[int, ...], dice: random.Random) -> list[Request]:
     """Insertions where the errors are, and a replacement for every rule. Kinds that the list uses are tried more."""
-    clauses, kinds = standing.draft.clauses, goal.book.kinds
+    clauses = standing.draft.clauses
     odds = [_KIND_ODDS[kind] + sum(clause.kind == kind for clause in clauses) for kind in kinds]
     requests = []
 
