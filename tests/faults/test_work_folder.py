@@ -208,7 +208,7 @@ class TestFullDisk:
 
     def test_a_limit_on_file_sizes(self, job, tmp_path):
         arguments = job.arguments("--workdir=work")
-        job.expected  # noqa: B018 (compiles the kernels, whose cache the limit might stop)
+        Place(tmp_path).run("dlmdist", *job.arguments("--workdir=other", "-o", "other.json"))  # caches the kernels
         Place(tmp_path, "prlimit", "--fsize=200000").run("dlmdist", *arguments)
         assert read_model(tmp_path / "model.json").rules == job.expected.rules
         assert chunks(tmp_path / "work") == []
