@@ -53,7 +53,7 @@ def test_wide_rows_use_each_product_twice(monkeypatch, tmp_path, shape, resident
         SHAPES[shape](X), y, ("ball", "hole", "threshold"), (1.0, math.inf), max_rules=5, constrained=not resident
     )
     case.check(case.fit(workdir=tmp_path if stored else None))
-    assert len(mirrored) == 6 * (resident or stored)
+    assert len(mirrored) == 3 * (resident or stored)
 
 
 @pytest.mark.parametrize("columns", [1, 5, 300])

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from dlmdist.scoring.greedy.lanes import TIE
 from dlmdist.scoring.metric import Metric
 
 _SCORES_PER_STEP = 1 << 28
+_PRODUCTS_PER_TASK = 5
 _RECOUNT_SECONDS = 5.0
 
 
@@ -83,10 +86,15 @@ class Crew:
                 if isinstance(group, Group) and group.family.kind == BALL:
                     targets |= {panel: group.codes[group.tiles(panel)] for panel in group.panels}
                     group.filled = True
-        batch = 32 * runner.threads
-        for start in range(0, len(pairs), batch):
-            self.progress("computing distances", start, len(pairs))
-            runner.map(mirror, [(self.commons, *pair, targets) for pair in pairs[start : start + batch]])
+        jobs = []
+        for first, row in groupby(pairs, key=itemgetter(0)):
+            seconds = [second for _, second in row]
+            pieces = (seconds[at : at + _PRODUCTS_PER_TASK] for at in range(0, len(seconds), _PRODUCTS_PER_TASK))
+            jobs += [(self.commons, first, piece, targets) for piece in pieces]
+        batch = 16 * runner.threads
+        for start in range(0, len(jobs), batch):
+            self.progress("computing distances", start, len(jobs))
+            runner.map(mirror, jobs[start : start + batch])
 
     def follow_workers(self) -> None:
         """Lays the work out again if the workers have doubled, as when a batch queue starts them late, or halved."""

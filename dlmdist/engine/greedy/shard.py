@@ -15,7 +15,7 @@ from dlmdist.engine.sample import Sample
 from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN
 from dlmdist.scoring.greedy.lanes import FAMILY, NO_TIE, Lanes
 from dlmdist.scoring.greedy.prefixes import pack, unpack
-from dlmdist.scoring.greedy.products import transposed
+from dlmdist.scoring.greedy.products import transpose_tiles
 from dlmdist.scoring.metric import Metric
 
 
@@ -133,20 +133,31 @@ class Shard:
         return Answer(best, rules, fires)
 
 
-def mirror(commons: Commons, first: int, second: int, targets: dict[int, np.ndarray] | None) -> None:
-    """Codes two panels against each other's rows from one product, into the panels' `targets` or else the store."""
+def mirror(commons: Commons, first: int, seconds: list[int], targets: dict[int, np.ndarray] | None) -> None:
+    """Codes a panel and each earlier one against each other's rows from one product, into `targets` or the store."""
     centres, products = commons.sources[BALL], commons.space.products
     assert products is not None
     rows, side = commons.space.all_rows, centres.family.side
-    blocks = {panel: slice(panel * side, min((panel + 1) * side, len(rows))) for panel in (first, second)}
-    product = products.rows[blocks[second]] @ products.rows[centres.panel(first)].T
-    for panel, other in {first: second, second: first}.items():
-        ids, block = centres.panel(panel), blocks[other]
-        if panel != first:  # only the last panel can be padded, and it comes first
-            product = transposed(product)[: block.stop - block.start]
-        codes = np.empty((len(ids) // TILE, len(product), TILE), np.uint8)
-        products.encode(product, ids, centres.keys(panel), rows[block], centres.family.buckets, codes)
+
+    def block(panel: int) -> slice:
+        return slice(panel * side, min((panel + 1) * side, len(rows)))
+
+    def encode(panel: int, other: int, sheets: np.ndarray) -> None:
+        ids = centres.panel(panel)
+        codes = np.empty((len(ids) // TILE, sheets.shape[1], TILE), np.uint8)
+        products.encode(sheets, ids, centres.keys(panel), rows[block(other)], centres.family.buckets, codes)
         if targets is not None:
-            targets[panel][:, block] = codes
+            targets[panel][:, block(other)] = codes
         elif commons.code_store is not None:
-            commons.code_store.write(panel, block, codes)
+            commons.code_store.write(panel, block(other), codes)
+
+    ids = centres.panel(first)
+    own = products.rows[ids if ids[-1] == ids[-2] else block(first)]  # with a view, NumPy halves a diagonal block
+    product = np.empty((side, len(own)), np.float32)
+    turned = np.empty((side // TILE, len(rows[block(first)]), TILE), np.float32)
+    for second in seconds:
+        others = products.rows[block(second)]
+        encode(first, second, np.matmul(others, own.T, out=product[: len(others)])[None])
+        if second != first:
+            transpose_tiles(product, turned)
+            encode(second, first, turned)

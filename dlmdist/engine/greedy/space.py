@@ -8,10 +8,12 @@ import numpy as np
 from dlmdist.engine.runner import Runner
 from dlmdist.engine.sample import Sample
 from dlmdist.engine.workdir import Store
-from dlmdist.scoring.greedy.products import Products, transposed
+from dlmdist.scoring.greedy.products import Products
 from dlmdist.scoring.metric import Metric, dense_columns, is_dense
 
 _THREADED_TERMS = 1 << 26
+_STRIP_ROWS = 2048
+_KEPT_CELLS = 1 << 21
 
 
 class Order(NamedTuple):
@@ -63,6 +65,7 @@ class Space:
         # Arrays that came over the network may be read-only, which would have numba compile every kernel again.
         self.order, self.metric, self.source = Order(*map(np.array, order)), metric, source
         self.all_rows = np.arange(len(order.places))
+        self._lines: dict[int, np.ndarray] = {}
         self._tables: dict[bytes, np.ndarray] = {}
 
     @property
@@ -72,9 +75,20 @@ class Space:
 
     def distances(self, anchors: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if isinstance(self.source, Lines):
-            return self.source.read(anchors, rows)
+            return (
+                self._line(int(anchors[0])).take(rows, axis=1) if len(anchors) == 1 else self.source.read(anchors, rows)
+            )
         places = self.order.places
         return self.metric.between(self.source.anchors(self.metric, places[anchors]), self.features, places[rows])
+
+    def _line(self, anchor: int) -> np.ndarray:
+        """A centre is asked about several times running, and each read takes a whole chunk."""
+        assert isinstance(self.source, Lines)
+        if (line := self._lines.get(anchor)) is None:
+            if len(self._lines) * len(self.all_rows) > _KEPT_CELLS:
+                self._lines.clear()
+            line = self._lines[anchor] = self.source.read(np.array([anchor]), self.all_rows)
+        return line
 
     def table(self, anchors: np.ndarray, runner: Runner | None = None) -> np.ndarray:
         """Distances to all rows, which centres and pairs share if their anchors are the same."""
@@ -96,7 +110,10 @@ class Space:
             values = dense_columns(self._by_column, span)[places]
         else:
             values = dense_columns(self.features, columns, places)
-        return transposed(np.ascontiguousarray(values, np.float64))
+        out = np.empty((len(columns), len(rows)))
+        for start in range(0, len(rows), _STRIP_ROWS):  # so that the transposition stays in the cache
+            out[:, start : start + _STRIP_ROWS] = values[start : start + _STRIP_ROWS].T
+        return out
 
     @cached_property
     def _by_column(self) -> Any:

@@ -59,7 +59,7 @@ class Products:
     def encode(
         self, products: np.ndarray, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: Any
     ) -> None:
-        """`products` is rows by centres, and `out` tiles by rows by centres."""
+        """`products` is rows by centres, as one sheet or as one for each tile, and `out` tiles by rows by centres."""
         terms, lines = self._terms(centres, keys), np.empty(len(out) * len(rows) + 1, np.int64)
         if count := _sure_codes(products, self.norms32[rows], terms, buckets, out, lines):
             doubts = _unwritten(out, lines[:count])
@@ -69,7 +69,7 @@ class Products:
 
     def codes(self, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: np.ndarray) -> None:
         products = self.rows.take(rows, axis=0) @ self.rows.take(centres, axis=0).T
-        self.encode(products, centres, keys, rows, buckets, out)
+        self.encode(products[None], centres, keys, rows, buckets, out)
 
     def _terms(self, centres: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Tiles by terms by centres: the norm less the base, the scale, two parts of the error, and the key's rest."""
@@ -89,10 +89,11 @@ def _sure_codes(
     most, width, count = np.int32(buckets - 1), terms.shape[2], 0
     for first in range(0, len(norms), _STRIP):
         for t in range(len(terms)):
+            sheet, offset = (products[t], 0) if len(products) > 1 else (products[0], t * width)
             shift, scale, growing, fixed = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3]
             rate, slope, start, span = terms[t, 4], terms[t, 5], terms[t, 6], terms[t, 7]
             for r in range(first, min(first + _STRIP, len(norms))):
-                line, codes, norm, doubt = products[r, t * width :], out[t, r], norms[r], np.int32(0)
+                line, codes, norm, doubt = sheet[r, offset:], out[t, r], norms[r], np.int32(0)
                 for s in range(width):
                     height = (norm + shift[s] - (line[s] + line[s])) * scale[s]
                     error = norm * growing[s] + fixed[s]
@@ -145,14 +146,14 @@ def paired_squares(
     return out[: len(first)]
 
 
-@kernel
-def transposed(matrix: np.ndarray) -> np.ndarray:
-    """In strips that stay in the cache, which NumPy's copy does not do."""
-    out = np.empty((matrix.shape[1], matrix.shape[0]), matrix.dtype)
-    for first in range(0, matrix.shape[0], 16):
-        strip = matrix[first : first + 16]
-        for j in range(matrix.shape[1]):
-            target = out[j, first:]
-            for i in range(len(strip)):
-                target[i] = strip[i, j]
-    return out
+@leaf
+def transpose_tiles(matrix: np.ndarray, out: np.ndarray) -> None:
+    """Writes tiles by columns by rows, in pieces that stay in the cache, which NumPy's copy does not do."""
+    width = out.shape[2]
+    for t in range(len(out)):
+        for start in range(0, out.shape[1], TILE):
+            target = out[t, start : start + TILE]
+            for i in range(width):
+                line = matrix[t * width + i, start:]
+                for j in range(len(target)):
+                    target[j, i] = line[j]
