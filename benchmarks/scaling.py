@@ -106,8 +106,8 @@ def count_rounds(searches, workers):
     from dlmdist.engine.dataset import Dataset
     from dlmdist.engine.runner import Runner
     from dlmdist.model.settings import Settings
+    from dlmdist.search.refine.walk import CYCLE
     from dlmdist.search.training import train
-    from dlmdist.search.walk import CYCLE
     from dlmdist.tables.opening import open_table
 
     def count(stage, done, total):

@@ -11,10 +11,10 @@ from dlmdist.engine.resources import Resources, resources
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.sample import Sample
 from dlmdist.engine.workdir import Store, Workdir, fingerprint
-from dlmdist.scoring.anchors import rule_cells
 from dlmdist.scoring.grid import GRID_ROWS
 from dlmdist.scoring.metric import Metric, dense_columns, is_dense
 from dlmdist.scoring.moments import column_moments
+from dlmdist.scoring.refine.anchors import rule_cells
 from dlmdist.scoring.sketch import Approximation, transpose_top_bits
 
 _TILE_CELLS = 1 << 23

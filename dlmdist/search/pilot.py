@@ -10,11 +10,11 @@ from dlmdist.engine.sample import Sample
 from dlmdist.scoring.metric import Metric, dense_columns
 from dlmdist.scoring.moments import column_moments
 from dlmdist.scoring.relevance import column_weights
-from dlmdist.search.editor import Goal
-from dlmdist.search.judge import Judge
 from dlmdist.search.problem import Geometry, Problem
+from dlmdist.search.refine.editor import Goal
+from dlmdist.search.refine.judge import Judge
+from dlmdist.search.refine.walk import cycle, start_walk
 from dlmdist.search.scaling import column_scales, fitted_rows, share_a_unit
-from dlmdist.search.walk import cycle, start_walk
 
 _MAX_WEIGHTED_COLUMNS = 200
 _MIN_CONTRASTED_COLUMNS = 50

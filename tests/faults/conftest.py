@@ -2,12 +2,12 @@ import pytest
 from faults.jobs import SETTINGS, Job, frame
 
 from dlmdist.engine import board
-from dlmdist.search import refine
+from dlmdist.search.refine import searching
 
 
 @pytest.fixture(autouse=True)
 def like_a_large_job(monkeypatch):
-    monkeypatch.setattr(refine, "_SHARED_ROUND_ON_WORKERS", 0)
+    monkeypatch.setattr(searching, "_SHARED_ROUND_ON_WORKERS", 0)
     monkeypatch.setattr(board, "_TILE_CELLS", 1)
 
 

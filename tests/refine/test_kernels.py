@@ -6,9 +6,9 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from dlmdist.engine.sample import draw
-from dlmdist.scoring import gains
 from dlmdist.scoring.metric import Metric
 from dlmdist.scoring.moments import column_moments
+from dlmdist.scoring.refine import gains
 from dlmdist.scoring.sketch import Approximation
 
 

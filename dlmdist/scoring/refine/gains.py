@@ -96,7 +96,7 @@ def row_gains(
 def tally(
     marks: np.ndarray, labels: np.ndarray, worth: np.ndarray, size: int, classes: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each rule and then the default: the worth of the rows that it decides, by class, and what deleting it gains."""
+    """For each rule and the default: the worth of the rows that it decides, by class, and what deleting it gains."""
     decided, gains = np.zeros((size + 1, classes)), np.zeros(size + 1)
     for row in range(len(labels)):
         first, label = marks[0, row], labels[row]

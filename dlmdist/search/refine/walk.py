@@ -7,11 +7,11 @@ import numpy as np
 
 from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Draft
 from dlmdist.engine.runner import Held, Runner
-from dlmdist.scoring.anchors import FRESH, POLISH, SHAKE
-from dlmdist.search import moves
-from dlmdist.search.editor import Goal, Standing
-from dlmdist.search.judge import Judge
-from dlmdist.search.moves import Request
+from dlmdist.scoring.refine.anchors import FRESH, POLISH, SHAKE
+from dlmdist.search.refine import moves
+from dlmdist.search.refine.editor import Goal, Standing
+from dlmdist.search.refine.judge import Judge
+from dlmdist.search.refine.moves import Request
 
 CYCLE = 4
 _CHEAP_PRICE = 0.5

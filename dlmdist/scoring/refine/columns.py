@@ -6,8 +6,8 @@
 
 import numpy as np
 
-from dlmdist.scoring.anchors import draw_rows, importance, largest
 from dlmdist.scoring.compiled import kernel
+from dlmdist.scoring.refine.anchors import draw_rows, importance, largest
 
 _SCREEN_ROWS, _BUCKETS, _FINALISTS = 2048, 128, 4
 

@@ -19,10 +19,10 @@ from dlmdist.bounds.code import (
     urn_nats,
 )
 from dlmdist.engine.board import Board
-from dlmdist.scoring import gains
-from dlmdist.scoring.anchors import best_cut
-from dlmdist.scoring.columns import best_border
 from dlmdist.scoring.grid import GRID_NATS
+from dlmdist.scoring.refine import gains
+from dlmdist.scoring.refine.anchors import best_cut
+from dlmdist.scoring.refine.columns import best_border
 
 
 @dataclass(frozen=True)

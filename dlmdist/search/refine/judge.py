@@ -6,7 +6,7 @@ import numpy as np
 
 from dlmdist.bounds.code import Codebook, Draft, encode, parse
 from dlmdist.bounds.tails import binomial_bound, kl_bound
-from dlmdist.search.editor import Goal
+from dlmdist.search.refine.editor import Goal
 
 _LUCK_PER_NAT = 0.7
 """About how many errors a search saves by luck, for each nat that it spends."""

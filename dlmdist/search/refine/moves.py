@@ -13,9 +13,9 @@ from dlmdist.bounds.code import (
     anchor_nats,
 )
 from dlmdist.engine.board import Board
-from dlmdist.scoring.anchors import FRESH, find_anchors, uniform
-from dlmdist.scoring.columns import find_column
-from dlmdist.search.editor import Editor, Goal, Standing
+from dlmdist.scoring.refine.anchors import FRESH, find_anchors, uniform
+from dlmdist.scoring.refine.columns import find_column
+from dlmdist.search.refine.editor import Editor, Goal, Standing
 
 _SMALLEST_STEP = 1e-6
 
