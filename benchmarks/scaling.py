@@ -89,7 +89,7 @@ def fit_trees(data, warm, workers):
     from xgboost import dask as boosting
 
     def fit(path):
-        table = dd.read_parquet(path)
+        table = dd.read_parquet(path).persist()  # or Dask would merge the partitions of the labels alone
         matrix = boosting.DaskQuantileDMatrix(client, table.drop(columns="label"), table["label"])
         loopback = collective.Config(tracker_host_ip="127.0.0.1")
         return boosting.train(client, {"objective": "binary:logistic"}, matrix, 100, coll_cfg=loopback)["booster"]

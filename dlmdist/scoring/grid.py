@@ -47,7 +47,7 @@ def grid_value(centre: float, width: float, point: int) -> float:
 
 
 @kernel
-def grid_cell(score: float, centre: float, inverse_width: float, cells: int) -> int:
+def grid_cell(score: np.float32, centre: np.float32, inverse_width: np.float32, cells: int) -> int:
     """The inverse of `grid_value`, in float32 and for any number of cells."""
     offset = (score - centre) * inverse_width
     half = np.float32(cells // 2)

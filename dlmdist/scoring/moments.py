@@ -25,10 +25,9 @@ def column_moments(features: Any, labels: np.ndarray) -> Moments:
         cells = features.indptr.astype(np.int64), features.indices.astype(np.int64), features.data
     order = np.argsort(labels, kind="stable")
     class_ends = np.cumsum(np.unique(labels, return_counts=True)[1])
-    present, stored, sums, _, lowest, highest = _sums(*cells, order, np.zeros(width))
-    lowest, highest = (
-        np.where(stored < present, side(edge, 0), edge) for side, edge in ((np.minimum, lowest), (np.maximum, highest))
-    )
+    present, stored, sums, _, least, greatest = _sums(*cells, order, np.zeros(width))
+    lowest = np.where(stored < present, np.minimum(least, 0), least)
+    highest = np.where(stored < present, np.maximum(greatest, 0), greatest)
     ranges = np.maximum(highest - lowest, 0)
     means = sums / np.maximum(present, 1)
     squares, between = np.zeros((2, width))

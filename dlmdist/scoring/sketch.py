@@ -90,7 +90,7 @@ def _round_rows(
         row, target = features[r], out[r]
         for j in range(len(columns)):
             target[j] = np.rint(max(-1e4, min(1e4, (row[columns[j]] * factors[j] - centre[j]) * (1 / unit))))
-        norm = 0
+        norm = np.int64(0)
         for j in range(len(columns)):
             norm += np.int64(np.int32(target[j])) ** 2
         norms[r] = norm

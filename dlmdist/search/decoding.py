@@ -135,6 +135,6 @@ def _named_row(problem: Problem, position: int, label: Any, block: Block, line: 
     values: list[Any] = numbers.tolist()
     for column in problem.book.categorical:
         values[column] = block.categories.get(values[column])
-    for column in np.flatnonzero(np.isnan(numbers)):
+    for column in np.flatnonzero(np.isnan(numbers)).tolist():
         values[column] = None
     return NamedRow(position, name, label, tuple(values), None if is_dense(row) else tuple(row.indices.tolist()))

@@ -48,7 +48,8 @@ def train(
         shortlist = _search_module(options).search(problem, choose_geometry(problem))
 
     progress("counting errors", 0, None)
-    lists = [decode(problem, encode(book, draft, problem.labels), problem.read) for draft in shortlist.drafts]
+    pool_labels = problem.labels[: book.pool].tolist()
+    lists = [decode(problem, encode(book, draft, pool_labels), problem.read) for draft in shortlist.drafts]
     models = certify(problem, lists)
     model = min(models, key=lambda certified: certified.score).model
     training = replace(model.training, settings=as_stored(settings, options), spreads=column_spreads)

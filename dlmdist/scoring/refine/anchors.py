@@ -61,7 +61,7 @@ def best_cut(cells: np.ndarray, gains: np.ndarray, cut_prices: np.ndarray) -> tu
 
 
 @kernel
-def importance(cells: np.ndarray, cut: int, gains: np.ndarray) -> np.ndarray:
+def importance(cells: np.ndarray, cut: int | np.int64, gains: np.ndarray) -> np.ndarray:
     """How much each row deserves to be sampled: the nearer to the cut in rank the more, and more for the rarer sign."""
     counts = np.zeros(GRID_CELLS + 1, np.float32)
     positives = 1
@@ -81,7 +81,7 @@ def importance(cells: np.ndarray, cut: int, gains: np.ndarray) -> np.ndarray:
 
 @kernel
 def draw_rows(
-    rows: np.ndarray, gains: np.ndarray, chances: np.ndarray, count: int, state: np.ndarray
+    rows: np.ndarray, gains: np.ndarray, chances: np.ndarray, count: int | np.int64, state: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A systematic sample of at most `count` rows, and gains that make its sums unbiased."""
     if len(rows) <= count:
@@ -102,7 +102,7 @@ def draw_rows(
 
 
 @kernel
-def largest(values: np.ndarray, count: int) -> np.ndarray:
+def largest(values: np.ndarray, count: int | np.int64) -> np.ndarray:
     """The places of the `count` largest values, in order."""
     places = np.empty(min(count, len(values)), np.uint32)
     size = 0
@@ -223,8 +223,8 @@ def find_anchors(
             lucky = int(uniform(state) * len(finalists))
             finalists = finalists[lucky : lucky + 1]
         failures += 1
-        for finalist in finalists:
-            a, b = (first, np.int64(finalist)) if move_second else (np.int64(finalist), second)
+        for finalist in finalists.astype(np.int64):
+            a, b = (first, finalist) if move_second else (finalist, second)
             if a == first and b == second and value > -np.inf:
                 continue
             rule_cells(table, reference, kind, a, b, rows, trial)

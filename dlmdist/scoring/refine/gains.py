@@ -118,7 +118,7 @@ def placement_gains(
         place, right = np.uint32(first >> 16), np.int32(label == output)
         inserted[place] += worth[row] * (right - _is_right(label, first))
         replacing[place] += worth[row] * (right - _is_right(label, marks[1, row]))
-    for place in range(size - 1, -1, -1):
-        replacing[place] += inserted[place + 1]
-        inserted[place] += inserted[place + 1]
+    for at in range(size - 1, -1, -1):
+        replacing[at] += inserted[at + 1]
+        inserted[at] += inserted[at + 1]
     return inserted, replacing[:-1]
