@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, is_dataclass
-from functools import cache
 from itertools import cycle
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -16,8 +15,8 @@ from dask.base import is_dask_collection
 from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
-from threadpoolctl import ThreadpoolController
 
+from dlmdist.engine.blas import serial_blas
 from dlmdist.engine.clusters import ClusterError
 from dlmdist.tables.blocks import Block
 
@@ -74,7 +73,8 @@ class Runner:
         if len(jobs) < 2 or self._local_threads == 1:
             return [_run(function, *job) for job in jobs]
         graph = {("dlmdist", at): Task(("dlmdist", at), _run, function, *job) for at, job in enumerate(jobs)}
-        return list(dask.threaded.get(graph, list(graph), num_workers=self._local_threads))
+        with serial_blas():  # if the caller has set a limit, only its thread may change it
+            return list(dask.threaded.get(graph, list(graph), num_workers=self._local_threads))
 
     def replicate(self, function: Callable[..., Any], *arguments: Any) -> Held:
         """A value that every worker makes for itself, by `function(runner, *arguments)` on its own threads.
@@ -200,34 +200,9 @@ def _active_client() -> Any:
     return None  # a fit inside a task, as in a sweep, must not wait for the workers that it occupies
 
 
-class _SerialBlas:
-    """Dask supplies the threads, so BLAS gets one while any task runs in this process."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._tasks = 0
-        self._limit: Any = None
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._tasks == 0:
-                self._limit = _thread_pools().limit(limits=1, user_api="blas")
-            self._tasks += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._tasks -= 1
-            if self._tasks == 0:
-                self._limit.restore_original_limits()
-
-
-_thread_pools = cache(ThreadpoolController)
-_serial_blas = _SerialBlas()
-
-
 def _run(function: Callable[..., Result], *arguments: Any) -> Result:
     try:
-        with _serial_blas:
+        with serial_blas():
             return function(*(item.value if isinstance(item, _Replica) else item for item in arguments))
     except (ValueError, TypeError) as error:
         # If one error in the chain cannot be unpickled, Dask sends a bare Exception instead of the user's message.
