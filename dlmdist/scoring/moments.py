@@ -28,7 +28,7 @@ def column_moments(features: Any, labels: np.ndarray) -> Moments:
     present, stored, sums, _, least, greatest = _sums(*cells, order, np.zeros(width))
     lowest = np.where(stored < present, np.minimum(least, 0), least)
     highest = np.where(stored < present, np.maximum(greatest, 0), greatest)
-    ranges = np.maximum(highest - lowest, 0)
+    ranges = np.maximum(np.subtract(highest, lowest), 0)
     means = sums / np.maximum(present, 1)
     squares, between = np.zeros((2, width))
     for members in np.split(order, class_ends[:-1]):

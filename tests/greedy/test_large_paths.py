@@ -66,7 +66,9 @@ def test_codes_from_products_equal_codes_of_exact_distances(shape, columns):
     keys = buckets.distance_keys(exact[:, :256], np.zeros(128), 1500, 254)
     expected, found = np.empty((2, 2, 1500, 64), np.uint8)
     buckets.log_codes(exact, keys, 254, expected)
-    Products(metric, X, rows).codes(centres, keys, rows, 254, found)
+    products = Products(metric, X, rows)
+    products.codes(centres, keys, rows, 254, found)
+    assert np.array_equal(products.line(70, keys[70], 254)[:, 0], expected[1, :, 6])
     assert np.array_equal(found, expected)
     assert (np.diff(expected[0, exact[0].argsort(), 0].astype(int)) >= 0).all()
 

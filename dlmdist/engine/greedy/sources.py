@@ -180,6 +180,15 @@ class ManyCentres(Centres):
         own = {"rbf": -1.0, "precomputed": probes.min(axis=1).clip(max=0)}.get(self.space.metric.name, 0.0)
         return buckets.distance_keys(probes, own + np.zeros(len(ids)), self.book.sample, self.family.buckets)
 
+    def line(self, source: int) -> np.ndarray:
+        if not (products := self.space.products):
+            return super().line(source)
+        panel, place = divmod(source, self.family.side)
+        return products.line(self.rows[source], self.keys(panel)[place], self.family.buckets)
+
+    def _tiles_at_once(self, rows: int) -> int:
+        return self.family.side // TILE if self.space.products else super()._tiles_at_once(rows)
+
     def _encode(self, ids: np.ndarray, keys: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         if products := self.space.products:
             products.codes(self.rows[ids], keys, rows, self.family.buckets, out)

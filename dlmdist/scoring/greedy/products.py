@@ -18,6 +18,7 @@ from dlmdist.scoring.sketch import has_plain_products
 
 _ROUNDING = 2.0**-24
 _CELLS_AT_ONCE = 1 << 18
+_CHEAP_COLUMNS = 32
 _STRIP = 4
 
 
@@ -60,62 +61,117 @@ class Products:
         self, products: np.ndarray, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: Any
     ) -> None:
         """`products` is rows by centres, as one sheet or as one for each tile, and `out` tiles by rows by centres."""
-        terms, lines = self._terms(centres, keys), np.empty(len(out) * len(rows) + 1, np.int64)
-        if count := _sure_codes(products, self.norms32[rows], terms, buckets, out, lines):
-            doubts = _unwritten(out, lines[:count])
-            first, second = self.places[rows][doubts[:, 0]], self.places[centres][doubts[:, 1]]
-            distances = paired_squares(self.features, first, second, self.metric.columns, self.metric.factors)
-            _exact_codes(distances, doubts, keys, buckets, out)
+        self._encode(products, self._tile_terms(centres, keys), centres, keys, rows, buckets, out)
 
     def codes(self, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: np.ndarray) -> None:
-        products = self.rows.take(rows, axis=0) @ self.rows.take(centres, axis=0).T
-        self.encode(products[None], centres, keys, rows, buckets, out)
+        """The products are made a few tiles at a time, so that they stay in the cache."""
+        gathered, own, terms = self.rows.take(rows, axis=0), self.rows[centres], self._tile_terms(centres, keys)
+        step = max(1, _CELLS_AT_ONCE * max(1, own.shape[1] // _CHEAP_COLUMNS) // (TILE * max(1, len(rows))))
+        room = np.empty(len(rows) * min(step * TILE, len(centres)), np.float32)
+        for start in range(0, len(out), step):
+            tiles, part = slice(start, start + step), slice(start * TILE, (start + step) * TILE)
+            products = room[: len(rows) * len(own[part])].reshape(1, len(rows), len(own[part]))
+            np.matmul(gathered, own[part].T, out=products[0])
+            self._encode(products, terms[tiles], centres[part], keys[part], rows, buckets, out[tiles])
+
+    def line(self, centre: int, key: np.ndarray, buckets: int) -> np.ndarray:
+        """One centre's codes for all rows, as a column."""
+        centres, keys, out = np.array([centre]), key[None], np.empty((1, len(self.rows), 1), np.uint8)
+        _sure_line(self.rows @ self.rows[centre], self.norms32, self._terms(centres, keys)[:, 0], buckets, out.ravel())
+        if len(doubts := np.flatnonzero(out.ravel() == UNWRITTEN)):
+            pairs = np.column_stack([np.arange(len(doubts)), np.zeros_like(doubts)])
+            settled = np.empty((1, len(doubts), 1), np.uint8)
+            self._settle(pairs, centres, keys, doubts, buckets, settled)
+            out[:, doubts] = settled
+        return out[0]
+
+    def _encode(
+        self,
+        products: np.ndarray,
+        terms: np.ndarray,
+        centres: np.ndarray,
+        keys: np.ndarray,
+        rows: np.ndarray,
+        buckets: int,
+        out: np.ndarray,
+    ) -> None:
+        lines = np.empty(len(out) * len(rows) + 1, np.int64)
+        if count := _sure_codes(products, self.norms32.take(rows), terms, buckets, out, lines):
+            self._settle(_unwritten(out, lines[:count]), centres, keys, rows, buckets, out)
+
+    def _settle(
+        self, pairs: np.ndarray, centres: np.ndarray, keys: np.ndarray, rows: np.ndarray, buckets: int, out: np.ndarray
+    ) -> None:
+        first, second = self.places[rows[pairs[:, 0]]], self.places[centres[pairs[:, 1]]]
+        distances = paired_squares(self.features, first, second, self.metric.columns, self.metric.factors)
+        _exact_codes(distances, pairs, keys, buckets, out)
 
     def _terms(self, centres: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Tiles by terms by centres: the norm less the base, the scale, two parts of the error, and the key's rest."""
+        """For each centre: the norm less the base, the scale, two parts of the error, and the key's rest."""
         base, scale, norms = keys[:, 0] * self.unit**2, keys[:, 1] / self.unit**2, self.norms[centres]
         fits = (scale > 1e-20) & (scale < 1e25) & (np.abs(base) < 1e9)
         base, scale = np.where(fits, base, 0.0), np.where(fits, scale, 0.0)
         fixed = np.where(fits, scale * (self.error * (norms + np.abs(base)) + 1e-30), 1e30)
-        terms = np.array([norms - base, scale, scale * self.error, fixed, *keys[:, 2:].T], np.float32)
-        return np.ascontiguousarray(terms.reshape(len(terms), -1, min(TILE, len(centres))).swapaxes(0, 1))
+        return np.array([norms - base, scale, scale * self.error, fixed, *keys[:, 2:].T], np.float32)
+
+    def _tile_terms(self, centres: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """A line for each tile, with the first term of all its centres, then the second, and so on."""
+        terms = self._terms(centres, keys)
+        return terms.reshape(len(terms), -1, TILE).swapaxes(0, 1).reshape(-1, len(terms) * TILE)
+
+
+@leaf
+def _sure_code(product: np.float32, norm: np.float32, terms: tuple[np.float32, ...], most: np.int32) -> np.uint8:
+    """UNWRITTEN for a pair that is too near an edge."""
+    shift, scale, growing, fixed, rate, slope, start, span = terms
+    height, error = (norm + shift - (product + product)) * scale, norm * growing + fixed
+    low = log_steps(height - error, rate, slope, start, span)
+    high = log_steps(height + error, rate, slope, start, span)
+    return np.uint8((low if low < most else most) if low == high else UNWRITTEN)
+
+
+@leaf
+def _every(terms: np.ndarray, at: int, step: int) -> tuple[np.float32, ...]:
+    first = terms[at], terms[at + step], terms[at + 2 * step], terms[at + 3 * step]
+    return (*first, terms[at + 4 * step], terms[at + 5 * step], terms[at + 6 * step], terms[at + 7 * step])
+
+
+@leaf
+def _sure_line(products: np.ndarray, norms: np.ndarray, terms: np.ndarray, buckets: int, out: np.ndarray) -> None:
+    own = _every(terms, 0, 1)
+    for r in range(len(out)):
+        out[r] = _sure_code(products[r], norms[r], own, np.int32(buckets - 1))
 
 
 @leaf
 def _sure_codes(
     products: np.ndarray, norms: np.ndarray, terms: np.ndarray, buckets: int, out: np.ndarray, doubtful: np.ndarray
 ) -> int:
-    """Lists the lines of `out` with a pair that is too near an edge, and returns their number."""
-    most, width, count = np.int32(buckets - 1), terms.shape[2], 0
+    """Lists the lines of `out` with an UNWRITTEN code, and returns their number."""
+    most, count = np.int32(buckets - 1), 0
     for first in range(0, len(norms), _STRIP):
         for t in range(len(terms)):
-            sheet, offset = (products[t], 0) if len(products) > 1 else (products[0], t * width)
-            shift, scale, growing, fixed = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3]
-            rate, slope, start, span = terms[t, 4], terms[t, 5], terms[t, 6], terms[t, 7]
+            sheet, offset = (products[t], 0) if len(products) > 1 else (products[0], t * TILE)
+            own = terms[t]
             for r in range(first, min(first + _STRIP, len(norms))):
-                line, codes, norm, doubt = sheet[r, offset:], out[t, r], norms[r], np.int32(0)
-                for s in range(width):
-                    height = (norm + shift[s] - (line[s] + line[s])) * scale[s]
-                    error = norm * growing[s] + fixed[s]
-                    low = log_steps(height - error, rate[s], slope[s], start[s], span[s])
-                    high = log_steps(height + error, rate[s], slope[s], start[s], span[s])
-                    codes[s] = (low if low < most else most) if low == high else UNWRITTEN
-                    doubt = np.int32(doubt | (low ^ high))
+                line, codes, norm, highest = sheet[r, offset:], out[t, r], norms[r], np.uint8(0)
+                for s in range(TILE):
+                    codes[s] = code = _sure_code(line[s], norm, _every(own, s, TILE), most)
+                    highest = max(highest, code)
                 doubtful[count] = t * len(norms) + r
-                count += doubt != 0
+                count += highest == UNWRITTEN
     return count
 
 
 @kernel
 def _unwritten(out: np.ndarray, lines: np.ndarray) -> np.ndarray:
     """The row and the centre of each pair that has no code yet."""
-    width = out.shape[2]
-    pairs, found = np.empty((len(lines) * width, 2), np.int32), 0
+    pairs, found = np.empty((len(lines) * TILE, 2), np.int64), 0
     for place in lines:
         t, r = divmod(place, out.shape[1])
-        for s in range(width):
+        for s in range(TILE):
             if out[t, r, s] == UNWRITTEN:
-                pairs[found, 0], pairs[found, 1] = r, t * width + s
+                pairs[found, 0], pairs[found, 1] = r, t * TILE + s
                 found += 1
     return pairs[:found]
 
@@ -148,12 +204,10 @@ def paired_squares(
 
 @leaf
 def transpose_tiles(matrix: np.ndarray, out: np.ndarray) -> None:
-    """Writes tiles by columns by rows, in pieces that stay in the cache, which NumPy's copy does not do."""
-    width = out.shape[2]
+    """Writes tiles by columns by rows. Eight rows at a time are read in step, which is quicker than NumPy's copy."""
     for t in range(len(out)):
-        for start in range(0, out.shape[1], TILE):
-            target = out[t, start : start + TILE]
-            for i in range(width):
-                line = matrix[t * width + i, start:]
-                for j in range(len(target)):
-                    target[j, i] = line[j]
+        for i in range(0, TILE, 8):
+            lines, target = matrix[t * TILE + i :], out[t]
+            for j in range(len(target)):
+                for k in range(8):
+                    target[j, np.uint64(i + k)] = lines[k, j]
