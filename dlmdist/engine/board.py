@@ -11,11 +11,12 @@ from dlmdist.engine.resources import Resources, resources
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.sample import Sample
 from dlmdist.engine.workdir import Store, Workdir, fingerprint
+from dlmdist.scoring.approximation import Approximation
 from dlmdist.scoring.grid import GRID_ROWS
 from dlmdist.scoring.metric import Metric, dense_columns, is_dense
 from dlmdist.scoring.moments import column_moments
 from dlmdist.scoring.refine.anchors import rule_cells
-from dlmdist.scoring.sketch import Approximation, transpose_top_bits
+from dlmdist.scoring.refine.screening import Sketch, transpose_top_bits
 
 _TILE_CELLS = 1 << 23
 _RANK_CELLS = 1 << 23
@@ -39,7 +40,7 @@ class Board:
     labels: np.ndarray
     reference: int
     table: np.ndarray
-    sketch: np.ndarray
+    sketch: Sketch
     lines: Ranks
     _remembered: dict[Clause, np.ndarray] = field(default_factory=dict)
 
@@ -214,10 +215,11 @@ def _assemble(
 
 
 def _empty_board(sample: Sample, lines: Ranks, book: Codebook, pool: int) -> Board:
-    table, sketch = np.empty((pool, book.sample), np.float32), np.empty((book.sample, pool), np.uint16)
+    table, sketch = np.empty((pool, book.sample), np.float32), Sketch.empty(sample.labels[:pool], book.sample)
     return Board(sample.labels, min(book.reference, GRID_ROWS), table, sketch, lines)
 
 
 def _sketch_rows(board: Board, start: int, stop: int) -> None:
-    for first in range(start, stop, 256):
-        transpose_top_bits(board.table.view(np.uint32), board.sketch, first, min(first + 256, stop))
+    bits, sketch = board.table.view(np.uint32), board.sketch
+    for first in range(start, stop, 512):
+        transpose_top_bits(bits, sketch.anchors, sketch.bits, first, min(first + 512, stop))

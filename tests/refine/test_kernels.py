@@ -6,10 +6,10 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from dlmdist.engine.sample import draw
+from dlmdist.scoring.approximation import Approximation
 from dlmdist.scoring.metric import Metric
 from dlmdist.scoring.moments import column_moments
 from dlmdist.scoring.refine import gains
-from dlmdist.scoring.sketch import Approximation
 
 
 def test_gains_are_the_changes_in_errors_through_a_run_of_edits():

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from dlmdist.scoring.compiled import kernel
-from dlmdist.scoring.greedy.leaves import leaf
+from dlmdist.scoring.compiled import kernel, leaf
 
 TILE = 64
 UNWRITTEN = 255

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlmdist.scoring.compiled import kernel
+from dlmdist.scoring.compiled import kernel, leaf
 from dlmdist.scoring.greedy.buckets import TILE
 from dlmdist.scoring.greedy.histograms import advance
 from dlmdist.scoring.greedy.lanes import (
@@ -19,7 +19,6 @@ from dlmdist.scoring.greedy.lanes import (
     to_beat,
     true_places,
 )
-from dlmdist.scoring.greedy.leaves import leaf
 
 SQUARED_GAPS = -2
 """As a source's second line: the table holds scaled rows, and the first line is a Euclidean centre."""

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from dlmdist.scoring.compiled import kernel
+from dlmdist.scoring.compiled import fused_leaf, kernel, leaf
 from dlmdist.scoring.greedy.buckets import TILE
 from dlmdist.scoring.greedy.lanes import NO_TIE, Lanes, Sides, allows, true_places
-from dlmdist.scoring.greedy.leaves import fused_leaf, leaf
 
 _BATCH = 32
 Single = np.float32

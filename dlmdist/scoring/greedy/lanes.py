@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlmdist.scoring.compiled import kernel
-from dlmdist.scoring.greedy.leaves import leaf
+from dlmdist.scoring.compiled import kernel, leaf
 
 NO_TIE = np.iinfo(np.int64).max
 TIE, OUTPUT, BORDER, SIDE, SOURCE, FAMILY = range(6)

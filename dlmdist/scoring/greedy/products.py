@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.scoring.compiled import kernel
+from dlmdist.scoring.approximation import has_plain_products
+from dlmdist.scoring.compiled import kernel, leaf
 from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN, log_code, log_steps
-from dlmdist.scoring.greedy.leaves import leaf
 from dlmdist.scoring.metric import Metric
-from dlmdist.scoring.sketch import has_plain_products
 
 _ROUNDING = 2.0**-24
 _CELLS_AT_ONCE = 1 << 18

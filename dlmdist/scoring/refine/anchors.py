@@ -1,8 +1,8 @@
 """Local search for the anchors of one rule, given what each row gains if the rule fires on it.
 
-`table` holds distances as anchors by rows, and `sketch` their top 16 bits as rows by anchors. All anchors are screened
-on a few rows, the best of them on more, and only the finalists on every row. Rows near the present boundary are
-sampled most, since those are the ones that a better rule treats differently.
+`table` holds distances as anchors by rows. All anchors are screened on a few rows, the best of them on more, and only
+the finalists on every row. Rows near the present boundary are sampled most, since those are the ones that a better rule
+treats differently.
 """
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from dlmdist.bounds.code import GRID_CELLS, HALFSPACE, HOLE
 from dlmdist.scoring.compiled import kernel
 from dlmdist.scoring.grid import grid_cell, grid_span
+from dlmdist.scoring.refine.screening import Sketch, screen
 
 POLISH, SHAKE, FRESH = range(3)
 """How a search starts: from a rule, from a rule with one anchor forcibly changed, or from nothing."""
 
-_BLOCK, _BUCKETS, _SPAN_ROWS = 128, 48, 16
+_CHANCE_AT_CUT = 4096
 _FIRST_ROWS, _SECOND_ROWS = 192, 1536
 _FINALISTS, _MAX_STEPS = 4, 6
 
@@ -72,10 +73,11 @@ def importance(cells: np.ndarray, cut: int | np.int64, gains: np.ndarray) -> np.
         counts[cell + 1] += counts[cell]
     at_cut = counts[cut]
     floor = np.float32(0.3 * min(at_cut, len(gains) - at_cut) + 0.01 * len(gains) + 1)
-    boost = np.float32(np.sqrt((len(gains) + 2 - positives) / positives))
-    chances = np.empty(len(gains), np.float32)
+    plain = np.float32(_CHANCE_AT_CUT) * floor
+    boosted = plain * np.float32(np.sqrt((len(gains) + 2 - positives) / positives))
+    chances = np.empty(len(gains), np.int32)  # whole numbers add up fastest
     for i in range(len(gains)):
-        chances[i] = (boost if gains[i] > 0 else np.float32(1)) / (abs(counts[cells[i]] - at_cut) + floor)
+        chances[i] = np.float32(1) + (boosted if gains[i] > 0 else plain) / (abs(counts[cells[i]] - at_cut) + floor)
     return chances
 
 
@@ -86,12 +88,12 @@ def draw_rows(
     """A systematic sample of at most `count` rows, and gains that make its sums unbiased."""
     if len(rows) <= count:
         return rows, gains
-    step = 0.0
-    for chance in chances:
-        step += chance
-    step /= count
+    total = 0
+    for i in range(len(chances)):
+        total += chances[i]
+    step = total // count + 1
     drawn, weights = np.empty(count + 1, np.uint32), np.empty(count + 1, np.float32)
-    size, until = 0, step * uniform(state)
+    size, until = 0, int(step * uniform(state))
     for i in range(len(rows)):
         until -= min(chances[i], step)
         if until < 0:
@@ -119,66 +121,34 @@ def largest(values: np.ndarray, count: int | np.int64) -> np.ndarray:
 
 
 @kernel
-def _screen(
-    sketch: np.ndarray,
-    rows: np.ndarray,
-    gains: np.ndarray,
+def _survivors(
+    sketch: Sketch,
+    drawn: tuple[np.ndarray, np.ndarray],
     fixed: int,
     sign: float,
-    candidates: np.ndarray,
+    columns: np.ndarray,
     prices: np.ndarray,
-    keep: int,
+    keep: int | np.int64,
 ) -> np.ndarray:
-    """The `keep` best candidates c for the score sign * (D(c) - D(fixed)), or sign * D(c) if none is fixed."""
-    values = np.empty(len(candidates), np.float32)
-    bits = np.empty(_BLOCK + 1, np.uint32)
-    scores, cells = bits.view(np.float32), np.empty(_BLOCK, np.uint32)
-    early = np.empty((_SPAN_ROWS, _BLOCK), np.float32)
-    centres, inverses = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
-    sums = np.empty(_BLOCK * _BUCKETS, np.float32)
-    for start in range(0, len(candidates), _BLOCK):
-        block = candidates[start : start + _BLOCK]
-        size = len(block)
-        sums[:], centres[:], inverses[:] = 0, 0, 1e-12
-        # The first few steps only look at rows, to place each candidate's buckets.
-        for i in range(-_SPAN_ROWS, len(rows)):
-            row = sketch[rows[i if i >= 0 else (i + _SPAN_ROWS) * len(rows) // _SPAN_ROWS]]
-            for c in range(size):
-                bits[c] = np.uint32(row[block[c]]) << np.uint32(16)
-            bits[_BLOCK] = np.uint32(row[fixed]) << np.uint32(16) if fixed >= 0 else 0
-            base = scores[_BLOCK]
-            if i >= 0:
-                for c in range(size):
-                    cells[c] = c * _BUCKETS + grid_cell(scores[c] - base, centres[c], inverses[c], _BUCKETS)
-                gain = gains[i]
-                for c in range(size):
-                    sums[cells[c]] += gain
-                continue
-            for c in range(size):
-                early[i + _SPAN_ROWS, c] = scores[c] - base
-                centres[c] += (scores[c] - base) / np.float32(_SPAN_ROWS)
-            if i == -1:
-                for k in range(_SPAN_ROWS):
-                    for c in range(size):
-                        inverses[c] += abs(early[k, c] - centres[c])
-                for c in range(size):
-                    inverses[c] = np.float32(sign * _SPAN_ROWS / 1.5) / inverses[c]
-        for c in range(size):
-            total, best = np.float32(0), np.float32(-np.inf)
-            for bucket in range(_BUCKETS - 1):
-                total += sums[c * _BUCKETS + bucket]
-                best = max(best, total)
-            values[start + c] = best - prices[block[c]]
+    """The `keep` best of these columns of the sketch, ascending."""
+    values = screen(sketch.bits, drawn[0], drawn[1], sketch.columns[fixed] if fixed >= 0 else -1, sign, columns)
+    for c in range(len(columns)):
+        values[c] -= prices[sketch.anchors[columns[c]]]
+    kept, size = np.zeros(len(columns), np.bool_), 0
     places = largest(values, keep)
-    for i in range(len(places)):
-        places[i] = candidates[places[i]]
+    for place in places:
+        kept[place] = True
+    for c in range(len(columns)):
+        if kept[c]:
+            places[size] = columns[c]
+            size += 1
     return places
 
 
 @kernel
 def find_anchors(
     table: np.ndarray,
-    sketch: np.ndarray,
+    sketch: Sketch,
     reference: int,
     rows: np.ndarray,
     gains: np.ndarray,
@@ -192,7 +162,7 @@ def find_anchors(
     start: int,
     state: np.ndarray,
 ) -> tuple[int, int, int]:
-    """A good rule's anchors and cut. `own` lists the anchors of the output's class, and `others` the rest.
+    """A good rule's anchors and cut. `own` lists the sketch's columns of the output's class, and `others` the rest.
 
     A fresh half-space starts from `first` alone, and a fresh ball or hole from no anchor; those are -1.
     """
@@ -214,16 +184,17 @@ def find_anchors(
         chances = importance(cells, cut, gains)
         few = min(_FIRST_ROWS, 32 + len(rows) // 8)
         if len(candidates) > 32:
-            drawn, weights = draw_rows(rows, gains, chances, few, state)
-            candidates = _screen(sketch, drawn, weights, fixed, sign, candidates, prices, 12 + len(candidates) // 12)
+            drawn = draw_rows(rows, gains, chances, few, state)
+            candidates = _survivors(sketch, drawn, fixed, sign, candidates, prices, 12 + len(candidates) // 12)
         shake = start == SHAKE and step == 0
-        drawn, weights = draw_rows(rows, gains, chances, min(_SECOND_ROWS, 8 * few), state)
-        finalists = _screen(sketch, drawn, weights, fixed, sign, candidates, prices, 16 if shake else _FINALISTS)
+        drawn = draw_rows(rows, gains, chances, min(_SECOND_ROWS, 8 * few), state)
+        finalists = _survivors(sketch, drawn, fixed, sign, candidates, prices, 16 if shake else _FINALISTS)
         if shake:
             lucky = int(uniform(state) * len(finalists))
             finalists = finalists[lucky : lucky + 1]
         failures += 1
-        for finalist in finalists.astype(np.int64):
+        for column in finalists:
+            finalist = sketch.anchors[column]
             a, b = (first, finalist) if move_second else (finalist, second)
             if a == first and b == second and value > -np.inf:
                 continue

@@ -34,13 +34,14 @@ class Request(NamedTuple):
 def propose(board: Board, goal: Goal, price: float, draft: Draft, requests: Sequence[Request]) -> list[Clause | None]:
     book, labels, lines, clauses = goal.book, board.labels, board.lines, draft.clauses
     editor = Editor(board, goal, price, draft)
-    pool = board.all_rows[: book.pool]
+    pool_labels = labels[board.sketch.anchors]
+    columns = board.all_rows[: len(pool_labels)]
     found: list[Clause | None] = []
     for at, replace, kind, output, start, seed in requests:
         state = np.array([seed], np.uint64)
         rows, row_gains = editor.row_gains(at, replace, output)
-        is_own = labels[: book.pool] == output
-        own, others = pool[is_own], pool[~is_own]
+        is_own = pool_labels == output
+        own, others = columns[is_own], columns[~is_own]
         if len(rows) == 0 or row_gains.max() <= 0 or (kind != THRESHOLD and not (len(own) and len(others))):
             found.append(None)
         elif kind == THRESHOLD:
@@ -66,7 +67,7 @@ def propose(board: Board, goal: Goal, price: float, draft: Draft, requests: Sequ
             if start == FRESH and kind == HALFSPACE:
                 in_pool = rows.searchsorted(book.pool)
                 needy = rows[:in_pool][row_gains[:in_pool] > 0]
-                seeds = needy if len(needy) else own
+                seeds = needy if len(needy) else board.sketch.anchors[own]
                 first = int(seeds[int(uniform(state) * len(seeds))])
             first, second, cut = find_anchors(
                 *(board.table, board.sketch, board.reference, rows, row_gains, own, others, prices, editor.cut_prices),

@@ -112,14 +112,3 @@ def _normalise(distances: np.ndarray, shift: float, factor: float, out: np.ndarr
         for r in range(len(line)):
             value = (line[r] - shift) * factor
             target[r] = max(value, -_LARGEST) if value < _LARGEST else _LARGEST
-
-
-@kernel
-def transpose_top_bits(bits: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    """Rounds float32 bit patterns, anchors by rows, to 16 bits, and writes rows `start` to `stop` by anchors."""
-    for first_anchor in range(0, len(bits), 32):
-        block = bits[first_anchor : first_anchor + 32]
-        for r in range(start, stop):
-            target = out[r, first_anchor:]
-            for a in range(len(block)):
-                target[a] = (block[a, r] + np.uint32(0x8000)) >> np.uint32(16)
