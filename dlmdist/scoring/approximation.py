@@ -9,7 +9,7 @@ from dlmdist.scoring.compiled import kernel
 from dlmdist.scoring.metric import Metric, is_dense
 
 _PRODUCT_COLUMNS = 24
-_PROBE_ROWS = 256
+_PROBE_ROWS, _PROBE_CELLS = 256, 1 << 22
 _LARGEST = 1e15
 _MAX_NORM = 1 << 24
 
@@ -33,7 +33,7 @@ class Approximation:
 
     def _round(self) -> None:
         metric, features = self.metric, self.features
-        probe = metric.scaled(features[:_PROBE_ROWS])
+        probe = metric.scaled(features[: min(_PROBE_ROWS, 16 + _PROBE_CELLS // len(metric.columns))])
         centre = probe.mean(axis=0) * (metric.form == sums.SQUARES)
         lengths = np.sqrt(np.square(probe - centre).sum(axis=1))
         longest = max(1.0, 4090 - np.sqrt(len(centre)) / 2)

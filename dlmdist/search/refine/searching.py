@@ -31,7 +31,7 @@ from dlmdist.search.scaling import fitted_rows
 
 _SHARED_ROUND_ON_THREADS, _SHARED_ROUND_ON_WORKERS = 50_000, 600_000
 """A round of fewer proposals times rows takes less time than sharing it out."""
-_PROPOSED_ROWS = 200_000_000
+_PROPOSED_ROWS = 300_000_000
 _SHORTLIST = 3
 
 
@@ -101,7 +101,7 @@ def _walk(problem: Problem, board: Held, goal: Goal) -> Walk:
 
 def _limits(book: Codebook) -> tuple[int, int]:
     """The most rounds and proposals. Wide tables get more, since their distances take most of the time anyway."""
-    rounds = CYCLE * min(32, max(8, math.isqrt(book.sample) // 5))
+    rounds = CYCLE * min(48, max(8, math.isqrt(book.sample) // 3 - 2))
     return rounds, int(_PROPOSED_ROWS * min(2, max(1, book.columns / 200)) / max(book.sample, 20_000))
 
 

@@ -14,11 +14,11 @@ from dlmdist.search.refine.judge import Judge
 from dlmdist.search.refine.moves import Request
 
 CYCLE = 4
-_CHEAP_PRICE = 0.5
+_CHEAP_PRICE = 0.4
 _SLACK = 1.02
 """A cycle starts from the last list if its score is within this factor of the best, and else from the best."""
 _MOST_KICKED = 4
-_PATIENCE = 48
+_PATIENCE = 64
 _PLAIN_ROUNDS = 8
 """A walk starts with thresholds alone. They read best, and an early half-space would hide a run of them."""
 _START_ODDS = {POLISH: 1.0, SHAKE: 4.0, FRESH: 1.0}
