@@ -13,7 +13,8 @@ def save_and_stall(checkpoint, state, *, final):
     save(checkpoint, state, final=final)
     if next(calls) == 2:
         print("stalled", flush=True)
-        time.sleep(600)
+        for _ in range(6000):  # one long sleep would miss a signal that another thread took
+            time.sleep(0.1)
 
 
 Checkpoint.save = save_and_stall

@@ -1,6 +1,5 @@
 """Passes over a table whose parts come as several blocks."""
 
-import itertools
 import pickle
 
 import dask.dataframe as dd
@@ -73,7 +72,7 @@ def test_counting_classes_reads_only_the_labels(frame, tmp_path, small_parts, to
 
 def restless(frame):
     """Like a Dask merge, it gives each partition's rows in whichever order they arrive."""
-    seeds = itertools.count()
+    seeds = iter(range(1000))
     parts = dd.from_pandas(frame, npartitions=3)
     return parts.map_partitions(lambda part: part.sample(frac=1, random_state=next(seeds)), meta=frame.iloc[:0])
 
