@@ -115,8 +115,8 @@ def all_products(X):
 def fashion(rows):
     X, y, X_test, y_test = load("fashion_tops")
     X, y = X[:rows], y[:rows]
-    floor = timed(lambda: all_products(X))[0]
-    seconds, model, peak = fit(X, y, max_rules=200)
+    floor = timed(lambda: all_products(X), repeats=2)[0]
+    seconds, model, peak = fit(X, y, repeats=2, max_rules=200)
     result = f"{seconds / floor:.2f} times the time; {quality(model, X_test, y_test)}"
     show(
         f"Fashion-tops, {len(y):,} x 784, 200 rules", seconds, peak, f"NumPy's float32 products: {floor:.1f} s", result

@@ -138,11 +138,12 @@ def _families(book: Codebook, exact: bool, matrix_on_disk: bool) -> list[Family]
 
 def _buckets(kind: int, rows: int, sources: int, classes: int) -> int:
     """More buckets give tighter bounds, and cost more in each round. The kernels need a multiple of 4."""
-    buckets = 32 if rows <= 128 else 64 if rows <= 1024 else 128 if rows <= 32768 or sources > 4096 else 252
+    middling = 32768 if sources <= 4096 else 65536
+    buckets = 32 if rows <= 128 else 64 if rows <= 1024 else 128 if rows <= middling else 252
     if kind == HALFSPACE and rows <= 4096:  # there are many more pairs than rows
         buckets = max(32, buckets // 2)
     if classes > 8:  # a bucket has few rows of any one class
         buckets = min(buckets, 64)
-    while buckets > 32 and sources * classes * buckets > 1 << 26:
+    while buckets > 32 and sources * classes * buckets > 1 << 27:
         buckets = 1 << (buckets - 1).bit_length() - 1
     return buckets
