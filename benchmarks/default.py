@@ -1,6 +1,6 @@
 """The default fit: its errors, certificates and times beside other learners.
 
-python benchmarks/default.py [targets] [paper] [sets | sets=NAME] [holdout]
+python benchmarks/default.py [targets] [seeds] [paper] [sets | sets=NAME] [holdout]
 """
 
 import multiprocessing
@@ -42,6 +42,17 @@ def targets():
     row("their mean", "", "", f"{np.mean(risks):.2%}", "")
     report("MNIST, ten classes", X, y, X_test, y_test, select="none")
     report("generated, 2 million x 32", *generated(2_000_000), *generated(200_000, seed=1))
+
+
+def seeds():
+    header("data", "mean certificate", "its range", "mean test error", "its range")
+    for name in ("fashion_tops", "magic", "ijcnn1", "adult"):
+        X, y, X_test, y_test = load(name)
+        models = [DecisionListMachine(random_state=seed).fit(X, y) for seed in range(5)]
+        cells = []
+        for values in zip(*((each.certificate_.risk, 1 - each.score(X_test, y_test)) for each in models), strict=True):
+            cells += [f"{np.mean(values):.2%}", f"{min(values):.2%} to {max(values):.2%}"]
+        row(name, *cells)
 
 
 def paper():
@@ -121,7 +132,7 @@ if __name__ == "__main__":
         X, y = generated(4000, width)
         for dtype in (np.uint8, np.float32, np.float64):
             DecisionListMachine(max_rules=2).fit((X * 10 + 100).astype(dtype), y)
-    for section in sys.argv[1:] or ("targets", "paper", "sets", "holdout"):
+    for section in sys.argv[1:] or ("targets", "seeds", "paper", "sets", "holdout"):
         name, *arguments = section.split("=")
-        {"targets": targets, "paper": paper, "sets": sets, "holdout": holdout}[name](*arguments)
+        {"targets": targets, "seeds": seeds, "paper": paper, "sets": sets, "holdout": holdout}[name](*arguments)
         print()

@@ -54,7 +54,7 @@ def steps(words: RuleWords) -> list[Step]:
 
 def headline(model: DecisionList) -> str:
     schema = model.schema
-    target = "" if schema.label is None else f" to predict {'' if schema.names else 'column '}{schema.label}"
+    target = "" if schema.label is None else f" to predict {'column ' * schema.label.isdigit()}{schema.label}"
     return f"{counted(len(model.rules), 'rule')}{target}, from {counted(model.training.rows, 'training row')}"
 
 

@@ -49,7 +49,7 @@ class Plan:
         return "\n".join(
             [
                 f"Table:   {dataset.rows:,} rows, {book.columns:,} columns, {classes} classes{size}",
-                f"         in {len(dataset.table.parts):,} parts, {passes}",
+                f"         in {len(dataset.table.parts):,} part{'s' * (len(dataset.table.parts) > 1)}, {passes}",
                 f"Workers: {have.workers}, with {have.threads} threads in all and {format_bytes(have.memory)} each",
                 f"Search:  {'greedy' if options.greedy else 'refine'}, over {', '.join(KINDS[k] for k in book.kinds)}",
                 f"Rows:    {book.sample:,} steer the search, {book.pool:,} may be anchors, and all are counted",

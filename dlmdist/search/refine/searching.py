@@ -101,7 +101,7 @@ def _walk(problem: Problem, board: Held, goal: Goal) -> Walk:
 
 def _limits(book: Codebook) -> tuple[int, int]:
     """The most rounds and proposals. Wide tables get more, since their distances take most of the time anyway."""
-    rounds = CYCLE * min(48, max(8, math.isqrt(book.sample) // 3 - 2))
+    rounds = CYCLE * min(40, max(8, math.isqrt(book.sample) // 3 - 2))
     return rounds, int(_PROPOSED_ROWS * min(2, max(1, book.columns / 200)) / max(book.sample, 20_000))
 
 

@@ -17,8 +17,8 @@ CYCLE = 4
 _CHEAP_PRICE = 0.4
 _SLACK = 1.02
 """A cycle starts from the last list if its score is within this factor of the best, and else from the best."""
-_MOST_KICKED = 4
-_PATIENCE = 64
+_MOST_KICKED, _INSERTIONS = 4, 7
+_PATIENCE, _NOTICEABLE = 64, 1e-4
 _PLAIN_ROUNDS = 8
 """A walk starts with thresholds alone. They read best, and an early half-space would hide a run of them."""
 _START_ODDS = {POLISH: 1.0, SHAKE: 4.0, FRESH: 1.0}
@@ -47,7 +47,7 @@ class Walk:
     round: int = 0
     proposals: int = 0
     improved: int = 0
-    """The last round that bettered the best list."""
+    """The last round that bettered the best list noticeably."""
 
     @property
     def best(self) -> Found:
@@ -101,7 +101,7 @@ def _kicked(draft: Draft, dice: random.Random) -> Draft:
 def _after_round(walk: Walk, found: Found, proposals: int) -> Walk:
     size = len(found.draft.clauses)
     best_by_size = walk.best_by_size | {size: min(walk.best_by_size.get(size, found), found, key=Found.rank)}
-    improved = walk.round + 1 if found.score < walk.best.score else walk.improved
+    improved = walk.round + 1 if found.score < walk.best.score - _NOTICEABLE else walk.improved
     return Walk(found, best_by_size, walk.round + 1, walk.proposals + proposals, improved)
 
 
@@ -116,7 +116,7 @@ def _requests(standing: Standing, goal: Goal, kinds: tuple[int, ...], dice: rand
 
     missed = standing.missed if goal.only_output is None else standing.missed[:, [goal.only_output]]
     if missed.any():
-        count = 3 + len(clauses) // 4 + goal.book.classes // 2
+        count = _INSERTIONS + len(clauses) // 4 + goal.book.classes // 2
         for spot in dice.choices(range(missed.size), missed.ravel().tolist(), k=count):
             place, output = divmod(spot, missed.shape[1])
             at = dice.choice((place, dice.randint(0, place)))
