@@ -37,8 +37,7 @@ def prefetch(line: Any, at: Any) -> None:
     """A hint that `line[at]` will soon be read. It has no effect outside a kernel."""
 
 
-@intrinsic
-def _prefetch(_: Any, line: Any, at: Any) -> Any:
+def _emit_prefetch(_: Any, line: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         place = context.cast(builder, arguments[1], at, numba.intp)
         address = builder.gep(context.make_array(line)(context, builder, arguments[0]).data, [place])
@@ -50,4 +49,5 @@ def _prefetch(_: Any, line: Any, at: Any) -> Any:
     return numba.void(line, at), emit
 
 
+_prefetch: Any = intrinsic(_emit_prefetch)
 overload(prefetch, strict=False, inline="always")(lambda line, at: lambda line, at: _prefetch(line, at))

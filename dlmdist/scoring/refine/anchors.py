@@ -91,7 +91,7 @@ def draw_rows(
     total = 0
     for i in range(len(chances)):
         total += chances[i]
-    step = total // count + 1
+    step = int(total // count) + 1
     drawn, weights = np.empty(count + 1, np.uint32), np.empty(count + 1, np.float32)
     size, until = 0, int(step * uniform(state))
     for i in range(len(rows)):
