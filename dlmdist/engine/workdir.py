@@ -184,7 +184,8 @@ class Store:
         ):
             return
         try:
-            self._open()[region] = chunk
+            # Otherwise zarr compares each chunk with the fill value, on one thread for the whole process.
+            self._open().with_config({"write_empty_chunks": True})[region] = chunk
         except OSError as error:
             if not _is_full(error):
                 raise
