@@ -16,6 +16,10 @@ from dlmdist.report.text import aligned, counted, exact, printable
 
 _WIDTH = 110
 _MOST_COLUMNS_TABULATED = 16
+_NO_RULES = (
+    "No rule saved enough errors to be selected. More rows may change that. If a rare class matters, "
+    'try class_weight="balanced" (--class-weight balanced).'
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,8 @@ def describe_list(model: DecisionList) -> str:
     table = _anchor_table(words)
     if notes := words.notes(scales_shown=bool(table)):
         lines += ["", *_wrapped(notes), *table]
+    if not model.rules and len(model.classes) > 1 and model.training.settings.get("max_rules") != 0:
+        lines += ["", *_wrapped(_NO_RULES)]
     by_class = ", ".join(f"{percent_up(risk)} for {label}" for label, risk in certificate.class_risks)
     lines += ["", *_wrapped(f"Bounds on the error within each class: {by_class}.")]
     if certificate.paper is not None:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from sklearn.datasets import load_digits
 
+from dlmdist import DecisionListMachine
 from dlmdist.model import views
 from dlmdist.model.decide import Decider
 from dlmdist.model.schema import category_code
@@ -173,3 +174,9 @@ def test_compiling_is_announced_once(capsys, monkeypatch):
         with progress.compile_notice():
             compiled(1), compiled(1.0)
         assert capsys.readouterr().err.count("Compiling") == expected
+
+
+def test_an_empty_list_says_why_unless_it_was_asked_for():
+    X, y = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 10 == 0
+    assert "No rule saved enough" in DecisionListMachine().fit(X, y).describe()
+    assert "No rule saved enough" not in DecisionListMachine(max_rules=0).fit(X, y).describe()
