@@ -2,8 +2,8 @@
 
 pyscm-ml needs NumPy 1.26, so it runs in an environment of its own:
 
-    python -m venv /tmp/pyscm && /tmp/pyscm/bin/pip install "numpy<2" pyscm-ml
-    python benchmarks/against_pyscm.py /tmp/pyscm/bin/python [ijcnn1] [fashion_tops]
+    python -m venv pyscm-environment && pyscm-environment/bin/pip install "numpy<2" pyscm-ml
+    python benchmarks/against_pyscm.py pyscm-environment/bin/python [ijcnn1] [fashion_tops]
 """
 
 import json

@@ -10,6 +10,7 @@ from dlmdist.scoring.approximation import Approximation
 from dlmdist.scoring.metric import Metric
 from dlmdist.scoring.moments import column_moments
 from dlmdist.scoring.refine import gains
+from dlmdist.scoring.refine.screening import Sketch, screen, transpose_top_bits
 
 
 def test_gains_are_the_changes_in_errors_through_a_run_of_edits():
@@ -72,3 +73,20 @@ def test_the_draw_favours_no_position():
     assert np.abs(np.bincount(firsts) - 600).max() < 80
     large = draw(10**9, 50_000, 0)
     assert len(set(large)) == 50_000 and np.abs(np.bincount(large // 10**8) - 5000).max() < 300
+
+
+@pytest.mark.parametrize(("fixed", "sign"), [(-1, 1.0), (-1, -1.0), (7, 1.0), (7, -1.0)])
+def test_screening_comes_close_to_each_anchors_best_cut(fixed, sign):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 4))
+    table, sketch = cdist(X[:300], X).astype(np.float32), Sketch.empty(random.integers(3, size=300), 1000)
+    transpose_top_bits(table.view(np.uint32), sketch.anchors, sketch.bits, 0, 1000)
+    rows = np.sort(random.choice(1000, 777, replace=False)).astype(np.uint32)
+    worth = np.where(X[rows, 0] > 0.3, 1, -1).astype(np.float32)
+    base = table[sketch.anchors[fixed], rows] if fixed >= 0 else 0
+    scores = sign * (table[sketch.anchors][:, rows] - base)
+    exact = worth[scores.argsort(axis=1)].cumsum(axis=1).max(axis=1).clip(0)
+    together, scattered = np.arange(8, 300, dtype=np.uint32), np.arange(8, 300, 41, dtype=np.uint32)
+    found = screen(sketch.bits, rows, worth, fixed, sign, together)
+    assert np.abs(found - exact[together]).mean() < 0.03 * exact.max()
+    assert np.array_equal(screen(sketch.bits, rows, worth, fixed, sign, scattered), found[::41])

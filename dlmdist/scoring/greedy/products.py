@@ -78,10 +78,8 @@ class Products:
         centres, keys, out = np.array([centre]), key[None], np.empty((1, len(self.rows), 1), np.uint8)
         _sure_line(self.rows @ self.rows[centre], self.norms32, self._terms(centres, keys)[:, 0], buckets, out.ravel())
         if len(doubts := np.flatnonzero(out.ravel() == UNWRITTEN)):
-            pairs = np.column_stack([np.arange(len(doubts)), np.zeros_like(doubts)])
-            settled = np.empty((1, len(doubts), 1), np.uint8)
-            self._settle(pairs, centres, keys, doubts, buckets, settled)
-            out[:, doubts] = settled
+            pairs = np.column_stack([doubts, np.zeros_like(doubts)])
+            self._settle(pairs, centres, keys, np.arange(len(self.rows)), buckets, out)
         return out[0]
 
     def _encode(
