@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian packages that tests/clusters needs for a real Slurm and for network namespaces.
+# Installs the Debian packages that tests/engine/clusters needs for a real Slurm and for network namespaces.
 set -eu
 packages="slurmctld slurmd slurm-client munge iproute2"
 

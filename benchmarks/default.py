@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from dlmdist import DecisionListMachine
-from dlmdist.bounds.tails import binomial_bound
+from dlmdist.certificate.tails import binomial_bound
 
 SETS = "fashion_tops fashion_mnist mnist magic ijcnn1 shuttle skin letter covertype_20k adult diabetes130"
 PAPER_SETS = "breastw bupa credit glass haberman heart pima usvotes"

@@ -16,11 +16,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from dlmdist import OnlineRidge, PNormPerceptron
-from dlmdist.model.schema import Schema
+from dlmdist.data.blocks import Block
+from dlmdist.data.schema import Schema
 from dlmdist.online.preparing import encoder_for
 from dlmdist.online.runs import Problem, Run
 from dlmdist.online.settings import checked
-from dlmdist.tables.blocks import Block
 
 SLOW_PEER_ROWS = 50_000
 

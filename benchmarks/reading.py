@@ -16,9 +16,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from common import generated, header, row, timed
 
+from dlmdist.data.opening import open_table
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
-from dlmdist.tables.opening import open_table
 
 
 def labelled(X, y):

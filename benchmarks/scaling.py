@@ -103,12 +103,12 @@ def fit_trees(data, warm, workers):
 
 def count_rounds(searches, workers):
     """For each search, what an average round takes. The coordinator's process also holds the scheduler."""
+    from dlmdist.data.opening import open_table
     from dlmdist.engine.dataset import Dataset
     from dlmdist.engine.runner import Runner
-    from dlmdist.model.settings import Settings
     from dlmdist.search.refine.walk import CYCLE
     from dlmdist.search.training import train
-    from dlmdist.tables.opening import open_table
+    from dlmdist.settings.lists import Settings
 
     def count(stage, done, total):
         if stage in ("refining", "growing lists"):

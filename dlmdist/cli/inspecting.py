@@ -12,7 +12,7 @@ from dlmdist.cli import options
 from dlmdist.cli.cluster_options import Scheduler, SchedulerFile, Workers
 
 if TYPE_CHECKING:
-    from dlmdist.tables.blocks import Table
+    from dlmdist.data.blocks import Table
 
 
 def evaluate(
@@ -28,8 +28,8 @@ def evaluate(
     """Count the errors on test rows, and give the hold-out bound."""
     from dataclasses import asdict
 
-    from dlmdist.model.files import read_model
     from dlmdist.report import evaluation
+    from dlmdist.storage.model_file import read_model
 
     model = read_model(model_file)
     with opened(model, data, _label(model, label), workers, scheduler, scheduler_file) as table:
@@ -39,7 +39,7 @@ def evaluate(
 
 def show(model_file: options.ModelFile, as_json: options.Json = False) -> None:
     """Print the rules and the certificate."""
-    from dlmdist.model.files import read_model
+    from dlmdist.storage.model_file import read_model
 
     print_model(read_model(model_file), as_json)
 
@@ -53,12 +53,12 @@ def verify(
     scheduler_file: SchedulerFile = None,
 ) -> None:
     """Check a list and its certificate against the training data."""
+    from dlmdist.certificate import verification
     from dlmdist.engine.dataset import Dataset
     from dlmdist.engine.runner import Runner
-    from dlmdist.model.decision_list import DecisionList
-    from dlmdist.model.files import EditedModelError, read_model
     from dlmdist.report.guarantee import error_claim, guarantee
-    from dlmdist.search import verification
+    from dlmdist.rules.decision_list import DecisionList
+    from dlmdist.storage.model_file import EditedModelError, read_model
 
     try:
         model = read_model(model_file)
@@ -86,8 +86,8 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about a model."""
     from dlmdist.cli.flags import parse_shape
-    from dlmdist.model.files import read_model
     from dlmdist.report import evaluation, page
+    from dlmdist.storage.model_file import read_model
 
     model, result, shape = read_model(model_file), None, parse_shape(image_shape)
     options.check_output(output, [model_file, *(data or ())])
@@ -110,10 +110,10 @@ def print_model(model: Any, as_json: bool) -> None:
 @contextmanager
 def opened(model: Any, data: list[str], label: str | None, *cluster: Any) -> Iterator["Table"]:
     """The data with the model's columns, on the cluster that the options name."""
+    from dlmdist.data.opening import open_matching
     from dlmdist.engine.clusters import connect
-    from dlmdist.model.decision_list import DecisionList
     from dlmdist.report.progress import compile_notice
-    from dlmdist.tables.opening import open_matching
+    from dlmdist.rules.decision_list import DecisionList
 
     precomputed = isinstance(model, DecisionList) and model.distance.metric == "precomputed"
     with connect(*cluster), compile_notice():

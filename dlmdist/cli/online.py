@@ -64,9 +64,9 @@ def online(
     verbose: Annotated[bool, Option("--verbose/--quiet", " /-q", help="Whether to show progress.")] = True,
 ) -> None:
     """Learn in one pass, with a bound on the risk and no test set."""
-    from dlmdist.model.files import read_model, write_model
-    from dlmdist.model.online import OnlineModel
+    from dlmdist.online.model import OnlineModel
     from dlmdist.online.settings import checked
+    from dlmdist.storage.model_file import read_model, write_model
 
     earlier = None if resume is None else read_model(resume)
     if earlier is not None:
@@ -81,12 +81,12 @@ def online(
         raise ValueError("name the column to predict with --label")
     options.check_output(output, data)
 
+    from dlmdist.data.opening import open_matching, open_table
     from dlmdist.engine.clusters import connect
     from dlmdist.online.streaming import extend
     from dlmdist.online.training import train
     from dlmdist.report.online import contents
     from dlmdist.report.progress import show_progress
-    from dlmdist.tables.opening import open_matching, open_table
 
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
         if earlier:

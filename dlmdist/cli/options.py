@@ -43,7 +43,7 @@ def check_output(output: Path, inputs: Iterable[str | Path]) -> None:
     """Refuses, before any work is done, an output that cannot be written or that would replace an input."""
     from glob import glob
 
-    from dlmdist.model.files import check_writable
+    from dlmdist.engine.whole_file import check_writable
 
     if output.is_file():
         for path in (path for given in map(str, inputs) for path in (given, *glob(given, recursive=True))):

@@ -26,9 +26,10 @@ def predict(
     scheduler_file: SchedulerFile = None,
 ) -> None:
     """Predict each row, as CSV or Parquet."""
-    from dlmdist.model.files import read_model, whole_file
+    from dlmdist.engine.whole_file import whole_file
     from dlmdist.report.predictions import predictions
     from dlmdist.report.writing import write_csv, write_named
+    from dlmdist.storage.model_file import read_model
 
     model = read_model(model_file)
     if output == Path("-"):

@@ -51,7 +51,7 @@ def train(
     verbose: Annotated[bool, Option("--verbose/--quiet", " /-q", help="Whether to show progress.")] = True,
 ) -> None:
     """Train a decision list and bound its error."""
-    from dlmdist.model.settings import Settings
+    from dlmdist.settings.lists import Settings
 
     settings = Settings(
         kinds=kinds if kinds == "auto" else tuple(options.listed([kinds])),
@@ -73,14 +73,14 @@ def train(
     )
     options.check_output(output, data)
 
+    from dlmdist.data.opening import open_table
     from dlmdist.engine.clusters import connect
     from dlmdist.engine.dataset import Dataset
     from dlmdist.engine.runner import Runner
-    from dlmdist.model.files import write_model
     from dlmdist.report.progress import show_progress
     from dlmdist.report.rule_words import RuleWords
     from dlmdist.search import training
-    from dlmdist.tables.opening import open_table
+    from dlmdist.storage.model_file import write_model
 
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
         precomputed = metric == "precomputed"

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from dlmdist.data.blocks import Block, Table
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Result, Runner
-from dlmdist.tables.blocks import Block, Table
 
 _FEWEST_ROWS = 8192
 

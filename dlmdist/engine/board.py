@@ -6,17 +6,17 @@ from itertools import compress, pairwise, zip_longest
 
 import numpy as np
 
-from dlmdist.bounds.code import THRESHOLD, Clause, Codebook
+from dlmdist.certificate.border_code import THRESHOLD, Clause, Codebook
+from dlmdist.certificate.grid import GRID_ROWS
 from dlmdist.engine.resources import Resources, resources
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.sample import Sample
 from dlmdist.engine.workdir import Store, Workdir, fingerprint
-from dlmdist.scoring.approximation import Approximation
-from dlmdist.scoring.grid import GRID_ROWS
-from dlmdist.scoring.metric import Metric, dense_columns, is_dense
-from dlmdist.scoring.moments import column_moments
-from dlmdist.scoring.refine.anchors import rule_cells
-from dlmdist.scoring.refine.screening import Sketch, transpose_top_bits
+from dlmdist.scores.approximation import Approximation
+from dlmdist.scores.metric import Metric, dense_columns, is_dense
+from dlmdist.scores.moments import column_moments
+from dlmdist.scores.refine.anchors import rule_cells
+from dlmdist.scores.refine.screening import Sketch, transpose_top_bits
 
 _TILE_CELLS = 1 << 23
 _RANK_CELLS = 1 << 23

@@ -10,11 +10,11 @@ import numpy as np
 import xxhash
 from dask.base import is_dask_collection
 
+from dlmdist.data.blocks import Block, Part, Table, join
+from dlmdist.data.source import PART_BYTES
 from dlmdist.engine.resources import resources
 from dlmdist.engine.runner import Held, Job, Result, Runner
-from dlmdist.scoring.metric import dense_columns
-from dlmdist.tables.blocks import Block, Part, Table, join
-from dlmdist.tables.source import PART_BYTES
+from dlmdist.scores.metric import dense_columns
 
 MAX_CLASSES = 1000
 _LONG_PART_BYTES = 2 * PART_BYTES

@@ -16,9 +16,9 @@ from dask.sizeof import sizeof
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
+from dlmdist.data.blocks import Block
 from dlmdist.engine.blas import serial_blas
 from dlmdist.engine.clusters import ClusterError
-from dlmdist.tables.blocks import Block
 
 Result = TypeVar("Result")
 Job = tuple[Any, ...]

@@ -8,11 +8,11 @@ import numpy as np
 import xxhash
 from dask.sizeof import sizeof
 
+from dlmdist.data.blocks import Block
+from dlmdist.data.digest import digest_rows
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Held, weigh
-from dlmdist.scoring.digest import digest_rows
-from dlmdist.scoring.metric import Metric, is_dense
-from dlmdist.tables.blocks import Block
+from dlmdist.scores.metric import Metric, is_dense
 
 _SORTED_DRAW_ROWS = 1 << 20
 _DENSE_WIDTH, _DENSE_CELLS = 4096, 1 << 25

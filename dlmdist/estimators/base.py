@@ -9,11 +9,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dlmdist.data.blocks import Block, Table
+from dlmdist.data.classes import class_array
+from dlmdist.data.opening import open_matching, open_table
 from dlmdist.engine.applying import each_block
-from dlmdist.model.files import PathLike, write_model
-from dlmdist.model.labels import class_array
-from dlmdist.tables.blocks import Block, Table
-from dlmdist.tables.opening import open_matching, open_table
+from dlmdist.engine.whole_file import PathLike
+from dlmdist.storage.model_file import write_model
 
 
 class CertifiedEstimator(BaseEstimator):

@@ -8,17 +8,17 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dlmdist.data.schema import Label
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
 from dlmdist.estimators.base import CertifiedEstimator
-from dlmdist.model import views
-from dlmdist.model.decide import Decider
-from dlmdist.model.decision_list import Certificate, DecisionList, Rule, Trial
-from dlmdist.model.schema import Label
-from dlmdist.model.settings import Settings
 from dlmdist.report.evaluation import confusion
 from dlmdist.report.predictions import predictions
 from dlmdist.report.progress import compile_notice, show_progress
+from dlmdist.rules import views
+from dlmdist.rules.decide import Decider
+from dlmdist.rules.decision_list import Certificate, DecisionList, Rule, Trial
+from dlmdist.settings.lists import Settings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -181,7 +181,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
 
     def verify(self, X: Any, y: Any) -> Certificate:
         """Rebuilds the list from its code and its training data, and returns the recomputed certificate."""
-        from dlmdist.search.verification import verify
+        from dlmdist.certificate.verification import verify
 
         return verify(self._model, Dataset(self._matching_table(X, y), Runner()))
 

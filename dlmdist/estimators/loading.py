@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
+from dlmdist.engine.whole_file import PathLike
 from dlmdist.estimators.lists import DecisionListMachine, SetCoveringMachine
-from dlmdist.model.decision_list import DecisionList
-from dlmdist.model.files import PathLike, read_model
+from dlmdist.rules.decision_list import DecisionList
+from dlmdist.storage.model_file import read_model
 
 
 def load(path: PathLike) -> Any:

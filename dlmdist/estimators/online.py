@@ -10,15 +10,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_regressor
 from sklearn.utils import Tags
 
+from dlmdist.data.blocks import Block
+from dlmdist.data.opening import open_matching, open_table
 from dlmdist.engine.applying import each_block
 from dlmdist.estimators.base import CertifiedEstimator
-from dlmdist.model.online import OnlineCertificate, OnlineModel, predict, scores
-from dlmdist.model.online_weights import LinearForm, linear_form
 from dlmdist.online import foreign, streaming, training
+from dlmdist.online.model import OnlineCertificate, OnlineModel, predict, scores
 from dlmdist.online.settings import Settings, checked
+from dlmdist.online.weights import LinearForm, linear_form
 from dlmdist.report.progress import show_progress
-from dlmdist.tables.blocks import Block
-from dlmdist.tables.opening import open_matching, open_table
 
 
 class _OnlineEstimator(CertifiedEstimator):

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.bounds.online import mistake_bound
-from dlmdist.model.online_features import dense
+from dlmdist.certificate.online import mistake_bound
+from dlmdist.data.blocks import Block
+from dlmdist.online.features import dense
 from dlmdist.online.runs import Run
-from dlmdist.tables.blocks import Block
 
 _SEARCH_STEPS = 60
 

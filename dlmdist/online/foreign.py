@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.bounds.online import later_rows_bound
+from dlmdist.certificate.online import later_rows_bound
+from dlmdist.data.blocks import Block, Table, join
+from dlmdist.data.schema import Schema
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
-from dlmdist.model.online import OnlineCertificate
-from dlmdist.model.online_features import Encoder, slices
-from dlmdist.model.schema import Schema
 from dlmdist.online import settings as check
+from dlmdist.online.features import Encoder, slices
 from dlmdist.online.later_rows import Frontier, checkpoints_for, later_totals
+from dlmdist.online.model import OnlineCertificate
 from dlmdist.online.preparing import fit_encoding, head_size, range_of
 from dlmdist.online.runs import stretches
 from dlmdist.online.shuffle import in_order, split_head
-from dlmdist.tables.blocks import Block, Table, join
 
 Loss = Callable[[np.ndarray, np.ndarray], Any]
 

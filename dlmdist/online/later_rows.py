@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dlmdist.data.blocks import Block
 from dlmdist.engine.dataset import Dataset
-from dlmdist.model.online import Hypothesis
-from dlmdist.model.online_features import Scorer
+from dlmdist.online.features import Scorer
+from dlmdist.online.kernels import later_losses
+from dlmdist.online.model import Hypothesis
 from dlmdist.online.preparing import targets_of
 from dlmdist.online.runs import Problem
 from dlmdist.online.shuffle import Keyed, keys_of
-from dlmdist.scoring.online import later_losses
-from dlmdist.tables.blocks import Block
 
 Tester = Callable[[Block, np.ndarray], np.ndarray]
 """From rows and their keys to two rows of totals: how many tested each hypothesis, and its loss on them."""

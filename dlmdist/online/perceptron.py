@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.model.online_features import Encoder, dense
-from dlmdist.scoring.online import kernel_perceptron_pass, link, pair_sums, perceptron_pass, unpack
+from dlmdist.online.features import Encoder, dense
+from dlmdist.online.kernels import kernel_perceptron_pass, link, pair_sums, perceptron_pass, unpack
 
 
 class Perceptron:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.model.online import Array, Encoding, Kernel
-from dlmdist.model.online_features import WIDE, Encoder, dense, slices
-from dlmdist.model.schema import Schema
+from dlmdist.data.blocks import Block
+from dlmdist.data.schema import Schema
+from dlmdist.online.features import WIDE, Encoder, dense, slices
+from dlmdist.online.model import Array, Encoding, Kernel
 from dlmdist.online.settings import Settings, checked_range
-from dlmdist.tables.blocks import Block
 
 MAX_CATEGORIES = 64
 

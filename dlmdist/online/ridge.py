@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.model.online_features import Encoder, dense
-from dlmdist.scoring.online import ridge_pass
+from dlmdist.online.features import Encoder, dense
+from dlmdist.online.kernels import ridge_pass
 
 
 class Ridge:

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.bounds.online import later_rows_bound
-from dlmdist.model.online import Array, Contender, Hypothesis, Moment, OnlineCertificate, OnlineModel, State
-from dlmdist.model.online_features import Encoder, Scorer
-from dlmdist.model.schema import Schema
+from dlmdist.certificate.online import later_rows_bound
+from dlmdist.data.blocks import Block
+from dlmdist.data.schema import Schema
+from dlmdist.online.features import Encoder, Scorer
+from dlmdist.online.model import Array, Contender, Hypothesis, Moment, OnlineCertificate, OnlineModel, State
 from dlmdist.online.perceptron import KernelPerceptron, Perceptron
 from dlmdist.online.ridge import KernelRidge, Ridge
 from dlmdist.online.settings import Settings
-from dlmdist.tables.blocks import Block
 
 _LEARNERS = {"perceptron": (Perceptron, KernelPerceptron), "ridge": (Ridge, KernelRidge)}
 

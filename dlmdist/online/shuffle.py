@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from dlmdist.data.blocks import Block, join
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, silent
 from dlmdist.online.preparing import targets_of
-from dlmdist.tables.blocks import Block, join
 
 SPILL_ABOVE_BYTES = 300_000_000
 BUCKET_BYTES_ON_DISK = 64_000_000

@@ -8,19 +8,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from dlmdist.data.blocks import Block, Table, join
+from dlmdist.data.classes import class_array
+from dlmdist.data.schema import category_code
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, Runner, silent
-from dlmdist.model.labels import class_array
-from dlmdist.model.online import Array, Contender, FirstRows, Moment, OnlineModel
-from dlmdist.model.online_features import Encoder, dense
-from dlmdist.model.schema import category_code
+from dlmdist.online.features import Encoder, dense
 from dlmdist.online.later_rows import WeightsTester, stacked
+from dlmdist.online.model import Array, Contender, FirstRows, Moment, OnlineModel
 from dlmdist.online.preparing import encoder_for, needs_head, two_classes
 from dlmdist.online.ridge import KernelRidge
 from dlmdist.online.runs import Problem, Run, stretches
 from dlmdist.online.settings import Settings
 from dlmdist.online.shuffle import in_order
-from dlmdist.tables.blocks import Block, Table, join
 
 STREAM_HEAD = 200
 """The first rows of a stream fix its encoding. Until it has that many, it is learnt again from its start."""

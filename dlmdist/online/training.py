@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from dlmdist.bounds.online import average_bound, penalized_bound, penalized_estimates, ridge_loss_bound
+from dlmdist.certificate.online import average_bound, penalized_bound, penalized_estimates, ridge_loss_bound
+from dlmdist.data.blocks import Block, Table, join
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, Runner, silent
-from dlmdist.model.online import Contender, OnlineCertificate, OnlineModel
 from dlmdist.online.comparators import least_mistake_bound
 from dlmdist.online.later_rows import Frontier, WeightsTester, checkpoints_for, later_totals, stacked
+from dlmdist.online.model import Contender, OnlineCertificate, OnlineModel
 from dlmdist.online.preparing import encoder_for, head_size, needs_head, range_of, two_classes
 from dlmdist.online.runs import Problem, Run
 from dlmdist.online.settings import Settings
 from dlmdist.online.shuffle import in_order, split_head
-from dlmdist.tables.blocks import Block, Table, join
 
 _MOMENTS = 50
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlmdist.model.decision_list import DecisionList, NamedRow
 from dlmdist.report import pictures
 from dlmdist.report.influence import cell, numbers
 from dlmdist.report.rule_words import RuleWords, value_text
+from dlmdist.rules.decision_list import DecisionList, NamedRow
 
 _MOST_COLUMNS = 40
 _COLUMNS_OF_WIDE_DATA = 12

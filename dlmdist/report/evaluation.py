@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.bounds.tails import binomial_bound, kl_bound
+from dlmdist.certificate.tails import binomial_bound, kl_bound
+from dlmdist.data.blocks import Block, Table
+from dlmdist.data.schema import Label
 from dlmdist.engine.applying import each_block
-from dlmdist.model import views
-from dlmdist.model.decide import Decider
-from dlmdist.model.decision_list import DecisionList
-from dlmdist.model.schema import Label
 from dlmdist.report.guarantee import confidence, error_claim, round_up
 from dlmdist.report.text import aligned, counted, exact, printable
-from dlmdist.tables.blocks import Block, Table
+from dlmdist.rules import views
+from dlmdist.rules.decide import Decider
+from dlmdist.rules.decision_list import DecisionList
 
 UNKNOWN = "(other)"
 
@@ -101,7 +101,7 @@ class _SideOf:
     perceptron: Any
 
     def __call__(self, features: Any) -> np.ndarray:
-        from dlmdist.model.online import predict
+        from dlmdist.online.model import predict
 
         return (predict(self.perceptron, features) == self.perceptron.classes[1]).astype(np.intp)
 
@@ -124,7 +124,7 @@ def _squared_error(model: Any, table: Table, delta: float) -> SquaredError:
 
 
 def _sum_squares(block: Block, model: Any) -> tuple[int, float, float]:
-    from dlmdist.model.online import predict
+    from dlmdist.online.model import predict
 
     targets, predicted = block.label_values().astype(float), predict(model, block.features)
     return len(block), np.sum((targets - predicted) ** 2), np.sum((targets.clip(*model.y_range) - predicted) ** 2)

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dlmdist.model.decision_list import DecisionList, NamedRow, Rule
-from dlmdist.model.schema import category_code
+from dlmdist.data.schema import category_code
+from dlmdist.rules.decision_list import DecisionList, NamedRow, Rule
 
 _CONTRASTS = 8
 _CATEGORY_SPREAD = 0.5  # the largest standard deviation of a term that is 0 or 1

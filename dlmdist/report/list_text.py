@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from dlmdist.model.decision_list import DecisionList
-from dlmdist.model.schema import Label
+from dlmdist.data.schema import Label
 from dlmdist.report.guarantee import error_claim, guarantee, percent_up
 from dlmdist.report.influence import cell
 from dlmdist.report.rule_words import RuleWords, likenesses, value_text
 from dlmdist.report.text import aligned, counted, exact, printable
+from dlmdist.rules.decision_list import DecisionList
 
 _WIDTH = 110
 _MOST_COLUMNS_TABULATED = 16

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dlmdist.model.online import OnlineCertificate, OnlineModel
-from dlmdist.model.online_weights import linear_form
+from dlmdist.online.model import OnlineCertificate, OnlineModel
+from dlmdist.online.weights import linear_form
 from dlmdist.report.guarantee import CAVEATS, error_claim, guarantee, percent_up, round_up
 from dlmdist.report.text import aligned, counted, exact, printable
 

@@ -5,13 +5,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from dlmdist.model.decision_list import DecisionList
-from dlmdist.model.files import PathLike, whole_file
-from dlmdist.model.views import class_counts, outputs
+from dlmdist.engine.whole_file import PathLike, whole_file
 from dlmdist.report import guarantee, list_text
 from dlmdist.report.rule_words import RuleWords
 from dlmdist.report.text import exact, printable
 from dlmdist.report.words import describe
+from dlmdist.rules.decision_list import DecisionList
+from dlmdist.rules.views import class_counts, outputs
 
 _templates = Environment(
     loader=PackageLoader(__package__),

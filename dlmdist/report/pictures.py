@@ -10,7 +10,7 @@ from matplotlib import rc_context, ticker
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from dlmdist.model.decision_list import DecisionList
+from dlmdist.rules.decision_list import DecisionList
 
 _BOUND, _ERROR, _INK, _RULED = "#1f5fa8", "#c2570c", "#566070", "#e3e6eb"
 _STYLE: Any = {

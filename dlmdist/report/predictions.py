@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from dlmdist.data.blocks import Block, Table
+from dlmdist.data.classes import class_array
 from dlmdist.engine.applying import each_block
-from dlmdist.model.decide import Decider
-from dlmdist.model.decision_list import DecisionList
-from dlmdist.model.labels import class_array
-from dlmdist.model.views import outputs
 from dlmdist.report.rule_words import RuleWords
-from dlmdist.tables.blocks import Block, Table
+from dlmdist.rules.decide import Decider
+from dlmdist.rules.decision_list import DecisionList
+from dlmdist.rules.views import outputs
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,6 @@ def _decide(block: Block, decider: Decider, explain: bool) -> tuple[Any, np.ndar
 
 
 def _predict_online(block: Block, model: Any) -> tuple[Any, np.ndarray]:
-    from dlmdist.model.online import predict
+    from dlmdist.online.model import predict
 
     return block.ids, predict(model, block.features)

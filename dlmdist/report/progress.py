@@ -11,7 +11,7 @@ from numba.core import event
 
 from dlmdist.engine.runner import Progress, Runner, silent
 from dlmdist.report.text import printable
-from dlmdist.scoring.sums import dense_sums
+from dlmdist.scores.sums import dense_sums
 
 SECONDS_BETWEEN_LINES = 10.0
 

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from dlmdist.model.decision_list import DecisionList, Rule
 from dlmdist.report.influence import Influence, cell, numbers
 from dlmdist.report.text import counted, exact
+from dlmdist.rules.decision_list import DecisionList, Rule
 
 _COLUMNS_NAMED = 3
 _MOST_SCALES_LISTED = 16

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dlmdist.model.decision_list import DecisionList
+from dlmdist.rules.decision_list import DecisionList
 
 
 def describe(model: Any) -> str:

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dlmdist.bounds.code import THRESHOLD, Codebook
-from dlmdist.bounds.theorem1 import FAMILIES
-from dlmdist.model.schema import Schema
-from dlmdist.model.settings import KINDS, METRIC_PARAMS, Settings
-from dlmdist.scoring.metric import METRICS
+from dlmdist.certificate.border_code import THRESHOLD, Codebook
+from dlmdist.certificate.theorem1 import FAMILIES
+from dlmdist.data.schema import Schema
+from dlmdist.scores.metric import METRICS
+from dlmdist.settings.lists import KINDS, METRIC_PARAMS, Settings
 
 MAX_RULES = 10_000
 FOLDS = 5

@@ -4,17 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlmdist.bounds.code import COLUMN_WEIGHTS, CONTRASTED, STANDARDISED, THRESHOLD, UNSCALED, WEIGHTED, Scaling
+from dlmdist.certificate.border_code import (
+    COLUMN_WEIGHTS,
+    CONTRASTED,
+    STANDARDISED,
+    THRESHOLD,
+    UNSCALED,
+    WEIGHTED,
+    Scaling,
+)
+from dlmdist.certificate.scaling import column_scales, fitted_rows, share_a_unit
 from dlmdist.engine.board import rank_columns, small_board
 from dlmdist.engine.sample import Sample
-from dlmdist.scoring.metric import Metric, dense_columns
-from dlmdist.scoring.moments import column_moments
-from dlmdist.scoring.relevance import column_weights
+from dlmdist.scores.metric import Metric, dense_columns
+from dlmdist.scores.moments import column_moments
+from dlmdist.scores.relevance import column_weights
 from dlmdist.search.problem import Geometry, Problem
 from dlmdist.search.refine.editor import Goal
 from dlmdist.search.refine.judge import Judge
 from dlmdist.search.refine.walk import cycle, start_walk
-from dlmdist.search.scaling import column_scales, fitted_rows, share_a_unit
 
 _MAX_WEIGHTED_COLUMNS = 200
 _MIN_CONTRASTED_COLUMNS = 50

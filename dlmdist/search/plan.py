@@ -4,17 +4,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from dlmdist.bounds.code import THRESHOLD, Codebook
+from dlmdist.certificate.border_code import THRESHOLD, Codebook
+from dlmdist.data.schema import Schema
+from dlmdist.data.source import PART_BYTES
 from dlmdist.engine.clusters.limits import USABLE_MEMORY
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.resources import Resources, format_bytes, resources
 from dlmdist.engine.sample import sample_bytes
 from dlmdist.engine.workdir import Workdir
-from dlmdist.model.schema import Schema
-from dlmdist.model.settings import KINDS
 from dlmdist.search.options import Options, codebook, draw_sizes
 from dlmdist.search.problem import Needs
-from dlmdist.tables.source import PART_BYTES
+from dlmdist.settings.lists import KINDS
 
 Estimator = Callable[[Options, Codebook, Schema, Resources, Workdir | None], Needs]
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dlmdist.bounds.code import Codebook, Draft, Scaling
+from dlmdist.certificate.border_code import Codebook, Draft, Scaling
+from dlmdist.data.blocks import Block
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Held, Progress, Runner
 from dlmdist.engine.sample import Sample, hold_sample
 from dlmdist.engine.workdir import Workdir
-from dlmdist.model.decision_list import Trial
-from dlmdist.scoring.metric import Metric
+from dlmdist.rules.decision_list import Trial
+from dlmdist.scores.metric import Metric
 from dlmdist.search.options import Options
-from dlmdist.tables.blocks import Block
 
 
 @dataclass

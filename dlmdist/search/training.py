@@ -6,22 +6,22 @@ from types import ModuleType
 import numpy as np
 from msgspec.structs import replace
 
-from dlmdist.bounds.code import Draft, encode
+from dlmdist.certificate.border_code import Draft, encode
+from dlmdist.certificate.counting import certify
+from dlmdist.certificate.decoding import decode
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, silent
 from dlmdist.engine.sample import Sample, draw
 from dlmdist.engine.workdir import Workdir
-from dlmdist.model.decision_list import DecisionList, Trial
-from dlmdist.model.settings import Settings
-from dlmdist.scoring.metric import is_dense
-from dlmdist.scoring.moments import column_moments
+from dlmdist.rules.decision_list import DecisionList, Trial
+from dlmdist.scores.metric import is_dense
+from dlmdist.scores.moments import column_moments
 from dlmdist.search import refine
-from dlmdist.search.counting import certify
-from dlmdist.search.decoding import decode
 from dlmdist.search.options import Options, as_stored, codebook, draw_sizes, resolve
 from dlmdist.search.pilot import choose_geometry
 from dlmdist.search.plan import Plan, make_plan
 from dlmdist.search.problem import Problem, Shortlist
+from dlmdist.settings.lists import Settings
 
 Location = str | os.PathLike[str] | None
 _LARGEST_VALUE = 1e100

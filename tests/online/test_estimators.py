@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dlmdist import OnlineRidge, PNormPerceptron, load
 from dlmdist.cli.main import run
-from dlmdist.model.online import Array
+from dlmdist.online.model import Array
 
 
 @parametrize_with_checks([PNormPerceptron(), OnlineRidge(), OnlineRidge(y_range=(-500, 500))])

@@ -11,7 +11,7 @@ from sklearn.linear_model import Perceptron, Ridge
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from dlmdist import OnlineRidge, PNormPerceptron
-from dlmdist.bounds.online import mistake_bound
+from dlmdist.certificate.online import mistake_bound
 
 AS_GIVEN = {"scale": "none", "shuffle": False}
 CERTIFIED = {**AS_GIVEN, "random_order": True}

@@ -10,11 +10,11 @@ from scipy import stats
 from sklearn.linear_model import SGDClassifier
 
 from dlmdist import OnlineRidge, PNormPerceptron, certify_online
+from dlmdist.data.opening import open_table
 from dlmdist.online import shuffle
 from dlmdist.online.preparing import head_size
 from dlmdist.online.settings import checked
 from dlmdist.online.training import train
-from dlmdist.tables.opening import open_table
 
 DELTA = 0.3  # so large that a bound which is too small would fail often
 GRID = np.linspace(-1, 1, 9)[:, None]

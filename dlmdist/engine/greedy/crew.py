@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.bounds.code import BALL, HALFSPACE
+from dlmdist.certificate.border_code import BALL, HALFSPACE
 from dlmdist.engine.greedy.group import Group
 from dlmdist.engine.greedy.layout import NARROW_COLUMNS, Layout
 from dlmdist.engine.greedy.shard import Answer, Commons, Question, Shard, mirror
@@ -17,8 +17,8 @@ from dlmdist.engine.greedy.space import Order
 from dlmdist.engine.greedy.storing import CodeStore, open_lines
 from dlmdist.engine.runner import Held, Progress, Result, Runner
 from dlmdist.engine.workdir import Workdir
-from dlmdist.scoring.greedy.lanes import TIE
-from dlmdist.scoring.metric import Metric
+from dlmdist.scores.greedy.lanes import TIE
+from dlmdist.scores.metric import Metric
 
 _SCORES_PER_STEP = 1 << 28
 _PRODUCTS_PER_TASK = 5

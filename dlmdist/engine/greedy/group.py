@@ -6,10 +6,10 @@ from dlmdist.engine.greedy.layout import LINE_CACHE_BYTES, Layout
 from dlmdist.engine.greedy.sources import Sources, column_sides, table_scores
 from dlmdist.engine.greedy.space import Space
 from dlmdist.engine.greedy.storing import CodeStore, row_blocks
-from dlmdist.scoring.greedy import exact, histograms
-from dlmdist.scoring.greedy.buckets import TILE
-from dlmdist.scoring.greedy.categories import choose_category
-from dlmdist.scoring.greedy.lanes import BORDER, NO_TIE, SIDE, SOURCE, TIE, Lanes, true_places
+from dlmdist.scores.greedy import exact, histograms
+from dlmdist.scores.greedy.buckets import TILE
+from dlmdist.scores.greedy.categories import choose_category
+from dlmdist.scores.greedy.lanes import BORDER, NO_TIE, SIDE, SOURCE, TIE, Lanes, true_places
 
 
 class Group:

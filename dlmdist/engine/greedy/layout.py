@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
+from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
 from dlmdist.engine.resources import Resources
-from dlmdist.scoring.greedy.buckets import TILE
+from dlmdist.scores.greedy.buckets import TILE
 
 LINE_CACHE_BYTES = 1 << 25
 NARROW_COLUMNS = 32

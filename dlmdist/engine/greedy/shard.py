@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dlmdist.bounds.code import BALL, HALFSPACE
+from dlmdist.certificate.border_code import BALL, HALFSPACE
 from dlmdist.engine.greedy.group import Categories, Group
 from dlmdist.engine.greedy.layout import Family, Layout
 from dlmdist.engine.greedy.sources import Centres, Columns, ManyCentres, Pairs, Sources
 from dlmdist.engine.greedy.space import Lines, Order, Space
 from dlmdist.engine.greedy.storing import CodeStore
 from dlmdist.engine.sample import Sample
-from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN
-from dlmdist.scoring.greedy.lanes import FAMILY, NO_TIE, Lanes
-from dlmdist.scoring.greedy.prefixes import pack, unpack
-from dlmdist.scoring.greedy.products import transpose_tiles
-from dlmdist.scoring.metric import Metric
+from dlmdist.scores.greedy.buckets import TILE, UNWRITTEN
+from dlmdist.scores.greedy.lanes import FAMILY, NO_TIE, Lanes
+from dlmdist.scores.greedy.prefixes import pack, unpack
+from dlmdist.scores.greedy.products import transpose_tiles
+from dlmdist.scores.metric import Metric
 
 
 class Question(NamedTuple):

@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
+from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
 from dlmdist.engine.greedy.layout import NARROW_COLUMNS, Family
 from dlmdist.engine.greedy.space import Lines, Order, Space
-from dlmdist.scoring.greedy import buckets
-from dlmdist.scoring.greedy.buckets import TILE
-from dlmdist.scoring.greedy.exact import SQUARED_GAPS
-from dlmdist.scoring.greedy.lanes import NO_TIE, Sides, tie_order
+from dlmdist.scores.greedy import buckets
+from dlmdist.scores.greedy.buckets import TILE
+from dlmdist.scores.greedy.exact import SQUARED_GAPS
+from dlmdist.scores.greedy.lanes import NO_TIE, Sides, tie_order
 
 _PROBES, _FAR_PROBES, _PROBES_PER_BUCKET = 256, 16, 8
 _CELLS_AT_ONCE, _PROBE_CELLS = 1 << 20, 1 << 22

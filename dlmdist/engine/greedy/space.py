@@ -8,8 +8,8 @@ import numpy as np
 from dlmdist.engine.runner import Runner
 from dlmdist.engine.sample import Sample
 from dlmdist.engine.workdir import Store
-from dlmdist.scoring.greedy.products import Products
-from dlmdist.scoring.metric import Metric, dense_columns, is_dense
+from dlmdist.scores.greedy.products import Products
+from dlmdist.scores.metric import Metric, dense_columns, is_dense
 
 _THREADED_TERMS = 1 << 26
 _STRIP_ROWS = 2048

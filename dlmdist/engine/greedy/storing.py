@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlmdist.bounds.code import Codebook
+from dlmdist.certificate.border_code import Codebook
+from dlmdist.data.blocks import Block
+from dlmdist.data.digest import DIGEST_MODULUS, digest_rows
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.greedy.layout import CHUNK_BYTES, Family
 from dlmdist.engine.greedy.space import Lines, Order
 from dlmdist.engine.runner import Progress
 from dlmdist.engine.workdir import Store, Workdir, fingerprint
-from dlmdist.scoring.digest import DIGEST_MODULUS, digest_rows
-from dlmdist.scoring.greedy.buckets import TILE, UNWRITTEN
-from dlmdist.tables.blocks import Block
+from dlmdist.scores.greedy.buckets import TILE, UNWRITTEN
 
 _CODES_FORMAT = 1
 """Goes up whenever a distance could get another code."""

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from dlmdist.bounds.code import HALFSPACE, THRESHOLD, Clause
+from dlmdist.certificate.border_code import HALFSPACE, THRESHOLD, Clause
 from dlmdist.engine.greedy.crew import Crew
 from dlmdist.engine.greedy.shard import Question
 from dlmdist.engine.greedy.space import Order
 from dlmdist.engine.runner import Progress
 from dlmdist.engine.workdir import Checkpoint
-from dlmdist.scoring.greedy.lanes import BORDER, OUTPUT, TIE, from_tie_order, hopeful_weights
-from dlmdist.scoring.greedy.prefixes import pack
+from dlmdist.scores.greedy.lanes import BORDER, OUTPUT, TIE, from_tie_order, hopeful_weights
+from dlmdist.scores.greedy.prefixes import pack
 from dlmdist.search.options import FOLDS, Options
 
 ALL_ROWS = -1

@@ -2,11 +2,11 @@
 
 import math
 
-from dlmdist.bounds.code import BALL, HALFSPACE, THRESHOLD, Codebook
+from dlmdist.certificate.border_code import BALL, HALFSPACE, THRESHOLD, Codebook
+from dlmdist.data.schema import Schema
 from dlmdist.engine.greedy.layout import Layout, lay_out
 from dlmdist.engine.resources import Resources, format_bytes
 from dlmdist.engine.workdir import Workdir
-from dlmdist.model.schema import Schema
 from dlmdist.search.greedy.growing import plan_runs
 from dlmdist.search.options import Options
 from dlmdist.search.problem import Needs

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlmdist.bounds.code import Draft, Scaling, encode, parse
-from dlmdist.bounds.tails import binomial_bound, log_choose
-from dlmdist.model.decision_list import Trial
-from dlmdist.scoring.greedy.lanes import OUTPUT
-from dlmdist.scoring.greedy.prefixes import COUNTED, COUNTED_ERRORS, ERRORS, NAMED, pack, prefixes
+from dlmdist.certificate.border_code import Draft, Scaling, encode, parse
+from dlmdist.certificate.paper import paper_bound
+from dlmdist.certificate.tails import binomial_bound, log_choose
+from dlmdist.rules.decision_list import Trial
+from dlmdist.scores.greedy.lanes import OUTPUT
+from dlmdist.scores.greedy.prefixes import COUNTED, COUNTED_ERRORS, ERRORS, NAMED, pack, prefixes
 from dlmdist.search.greedy.growing import ALL_ROWS, Growth
-from dlmdist.search.paper import paper_bound
 from dlmdist.search.problem import Problem, Shortlist
 
 _FINALISTS = 6

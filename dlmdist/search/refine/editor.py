@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlmdist.bounds.code import (
+from dlmdist.certificate.border_code import (
     THRESHOLD,
     Clause,
     Codebook,
@@ -18,11 +18,11 @@ from dlmdist.bounds.code import (
     early_nats,
     urn_nats,
 )
+from dlmdist.certificate.grid import GRID_NATS
 from dlmdist.engine.board import Board
-from dlmdist.scoring.grid import GRID_NATS
-from dlmdist.scoring.refine import gains
-from dlmdist.scoring.refine.anchors import best_cut
-from dlmdist.scoring.refine.columns import best_border
+from dlmdist.scores.refine import gains
+from dlmdist.scores.refine.anchors import best_cut
+from dlmdist.scores.refine.columns import best_border
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlmdist.bounds.code import Codebook, Draft, encode, parse
-from dlmdist.bounds.tails import binomial_bound, kl_bound
+from dlmdist.certificate.border_code import Codebook, Draft, encode, parse
+from dlmdist.certificate.tails import binomial_bound, kl_bound
 from dlmdist.search.refine.editor import Goal
 
 _LUCK_PER_NAT = 0.7

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlmdist.bounds.code import (
+from dlmdist.certificate.border_code import (
     HALFSPACE,
     THRESHOLD,
     Clause,
@@ -13,8 +13,8 @@ from dlmdist.bounds.code import (
     anchor_nats,
 )
 from dlmdist.engine.board import Board
-from dlmdist.scoring.refine.anchors import FRESH, find_anchors, uniform
-from dlmdist.scoring.refine.columns import find_column
+from dlmdist.scores.refine.anchors import FRESH, find_anchors, uniform
+from dlmdist.scores.refine.columns import find_column
 from dlmdist.search.refine.editor import Editor, Goal, Standing
 
 _SMALLEST_STEP = 1e-6

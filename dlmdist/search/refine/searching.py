@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlmdist.bounds.code import THRESHOLD, Codebook, Draft
+from dlmdist.certificate.border_code import THRESHOLD, Codebook, Draft
+from dlmdist.certificate.scaling import fitted_rows
+from dlmdist.data.schema import Schema
 from dlmdist.engine.board import (
     Board,
     board_bytes,
@@ -19,15 +21,13 @@ from dlmdist.engine.board import (
 from dlmdist.engine.resources import Resources
 from dlmdist.engine.runner import Held
 from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
-from dlmdist.model.decision_list import Trial
-from dlmdist.model.schema import Schema
+from dlmdist.rules.decision_list import Trial
 from dlmdist.search.options import FOLDS, Options
 from dlmdist.search.problem import Geometry, Needs, Problem, Shortlist
 from dlmdist.search.refine import moves
 from dlmdist.search.refine.editor import Goal
 from dlmdist.search.refine.judge import Judge
 from dlmdist.search.refine.walk import CYCLE, Found, Walk, cycle, start_walk
-from dlmdist.search.scaling import fitted_rows
 
 _SHARED_ROUND_ON_THREADS, _SHARED_ROUND_ON_WORKERS = 50_000, 600_000
 """A round of fewer proposals times rows takes less time than sharing it out."""

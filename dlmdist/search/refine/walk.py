@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlmdist.bounds.code import BALL, HALFSPACE, HOLE, THRESHOLD, Draft
+from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD, Draft
 from dlmdist.engine.runner import Held, Runner
-from dlmdist.scoring.refine.anchors import FRESH, POLISH, SHAKE
+from dlmdist.scores.refine.anchors import FRESH, POLISH, SHAKE
 from dlmdist.search.refine import moves
 from dlmdist.search.refine.editor import Goal, Standing
 from dlmdist.search.refine.judge import Judge

@@ -1,1 +1,0 @@
-"""Pure mathematics: tails, codes and priors."""

@@ -1,1 +1,0 @@
-"""Fitted models as plain data: rules, prediction and the file format."""

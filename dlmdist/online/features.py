@@ -1,0 +1,98 @@
+"""From a block's features to scores. Certifying and predicting both go through `Scorer.scores`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dlmdist.data.schema import category_code
+from dlmdist.online.kernels import pair_sums, sparse_products, standardise
+from dlmdist.online.model import Encoding, Kernel
+
+WIDE = 4096
+"""Past this many columns nothing is centred, so that sparse rows stay sparse."""
+_TILE_NUMBERS = 1 << 17
+
+
+def slices(rows: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+
+
+def dense(rows: Any) -> np.ndarray:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+class Encoder:
+    def __init__(self, encoding: Encoding, kernel: Kernel | None = None) -> None:
+        self.encoding, self.kernel = encoding, kernel
+        self._centres, self._scales = encoding.centres.values, encoding.scales.values
+        self._columns = np.array([column for column, _ in encoding.categories], dtype=np.intp)
+        self._codes = np.array([np.nan if text is None else category_code(text) for _, text in encoding.categories])
+        self._ones = int(encoding.intercept and kernel is None)
+        self.width = len(self._scales) + len(self._codes) + self._ones
+        self._keeps_sparse = len(self._scales) > WIDE and not (kernel or encoding.categories or self._centres.any())
+
+    def tile_rows(self, features: Any) -> int:
+        """How many rows to encode at a time, so that they stay in the cache."""
+        if self._keeps_sparse and not isinstance(features, np.ndarray):
+            return 4096
+        if self.kernel:
+            return max(16, min(512, 32 * _TILE_NUMBERS // self.width))
+        return max(16 if self.width > WIDE else 128, _TILE_NUMBERS // self.width)
+
+    def __call__(self, features: Any) -> Any:
+        """Float64 vectors, dense unless the rows are wide and sparse."""
+        if features.shape[1] != len(self._scales):
+            raise ValueError(f"the rows have {features.shape[1]} columns, and the model expects {len(self._scales)}")
+        if self._keeps_sparse and not isinstance(features, np.ndarray):
+            from scipy.sparse import csr_array, hstack
+
+            values = np.nan_to_num(features.data * self._scales[features.indices])
+            scaled = csr_array((values, features.indices, features.indptr), shape=features.shape)
+            return hstack([scaled, csr_array(np.ones((features.shape[0], self._ones)))], format="csr")
+        features = np.ascontiguousarray(dense(features))
+        encoded = standardise(features, self._centres, self._scales, self.width, self._ones)
+        if len(self._codes):
+            found = features[:, self._columns]
+            matches = (found == self._codes) | (np.isnan(found) & np.isnan(self._codes))
+            encoded[:, len(self._scales) : self.width - self._ones] = matches
+        return encoded
+
+    def gram(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The kernel's values between encoded rows, left by right."""
+        assert self.kernel is not None
+        values = pair_sums(left, right, self.kernel.name == "rbf")
+        if self.kernel.name == "rbf":
+            values *= -self.kernel.gamma
+            np.exp(values, out=values)
+        else:
+            values = (self.kernel.gamma * values + self.kernel.coef0) ** self.kernel.degree
+        values += self.encoding.intercept
+        return values
+
+
+@dataclass(frozen=True)
+class Scorer:
+    encoder: Encoder
+    support: np.ndarray | None
+    offset: float
+    y_range: tuple[float, float] | None
+
+    def tiles(self, features: Any, weights: np.ndarray) -> list[slice]:
+        longest = max(len(weights), 0 if self.support is None else len(self.support))
+        step = min(self.encoder.tile_rows(features), max(128, 8 * _TILE_NUMBERS // longest))
+        return slices(features.shape[0], step)
+
+    def scores(self, features: Any, weights: np.ndarray) -> np.ndarray:
+        """Hypotheses by rows."""
+        rows = self.encoder(features)
+        if self.support is not None:
+            rows = self.encoder.gram(rows, self.support[: weights.shape[1]])
+        if isinstance(rows, np.ndarray):
+            values = pair_sums(weights, rows, False)
+        else:
+            values = sparse_products(weights, rows.data, rows.indices, rows.indptr)
+        if self.y_range is None:
+            return values
+        values += self.offset
+        return np.fmin(np.fmax(values, self.y_range[0]), self.y_range[1])  # unlike clip, these leave no NaN

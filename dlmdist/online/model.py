@@ -1,0 +1,191 @@
+"""A fitted on-line learner, as plain data, and its predictions."""
+
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from dlmdist.data.schema import Label, Schema
+
+
+class _Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A part of a model file."""
+
+
+class Array(_Record, frozen=True):
+    """Little-endian float64 numbers in row order. JSON holds them in base 64, so they come back exactly."""
+
+    shape: tuple[int, ...]
+    data: bytes
+
+    def __post_init__(self) -> None:
+        if min(self.shape, default=-1) < 0 or 8 * np.prod(self.shape, dtype=object) != len(self.data):
+            raise ValueError(f"an array of shape {self.shape} cannot hold {len(self.data)} bytes")
+
+    def __repr__(self) -> str:
+        return f"Array(shape={self.shape})"
+
+    @classmethod
+    def of(cls, values: Any) -> "Array":
+        values = np.asarray(values, dtype="<f8")
+        return cls(values.shape, values.tobytes())
+
+    @property
+    def values(self) -> np.ndarray:
+        return np.frombuffer(self.data, dtype="<f8").reshape(self.shape).copy()
+
+
+class Encoding(_Record, frozen=True):
+    """How a row becomes a vector: (x - centres) * scales with 0 where missing, then a 0 or 1 for each category."""
+
+    centres: Array
+    scales: Array
+    categories: tuple[tuple[int, str | None], ...]
+    """A column and one of its values; None stands for a missing value."""
+    intercept: bool
+    """Whether a last 1 follows. With a kernel, that 1 is added to the kernel's value."""
+
+
+class Kernel(_Record, frozen=True):
+    name: Literal["rbf", "poly"]
+    gamma: float
+    degree: int
+    coef0: float
+
+
+class OnlineCertificate(_Record, frozen=True):
+    risk: float
+    """The bound on the error rate, or on the mean squared error against clipped targets."""
+    delta: float
+    paper: float | None
+    """Theorem 3 for the penalised choice and Theorem 2 for the average."""
+    cumulative_loss: float
+    """The total loss on the `online_rows`, each predicted before it was learnt."""
+    online_rows: int
+    """All rows but those set aside."""
+    rows: int
+    """The rows that tested the hypothesis."""
+    loss: float
+    """Its total loss on them."""
+    nats: float
+    """What the choice among hypotheses cost."""
+    max_loss: float
+    margin_bound: float | None = None
+    eigenvalue_bound: float | None = None
+
+
+class Moment(_Record, frozen=True):
+    """A point in the pass."""
+
+    rows: int
+    """How many rows had been learnt."""
+    loss: float | None
+    """The mean on-line loss up to here, or None while no row has been counted."""
+    bound: float | None
+    """The best bound for a hypothesis saved here, or None where none was."""
+
+
+class Hypothesis(_Record, frozen=True):
+    kind: Literal["iterate", "running average", "average"]
+    """The weights after `rows` rows; their mean up to there; or Theorem 2's mean of clipped predictions."""
+    rows: int
+    weights: Array
+    """One row, or for "average" one for each member. The columns match the encoded vector, or the support rows."""
+
+
+class Contender(_Record, frozen=True):
+    """A hypothesis that goes on being tested while a stream in random order lasts."""
+
+    hypothesis: Hypothesis
+    nats: float
+    rows: int
+    loss: float
+
+
+class FirstRows(_Record, frozen=True):
+    """The rows of a stream that is still too short to fix the encoding."""
+
+    cells: Array
+    """The row, the column and the value of each cell that is not zero."""
+    targets: Array
+    categories: tuple[str, ...]
+
+
+class State(_Record, frozen=True):
+    """What a learner needs to go on from its last row."""
+
+    arrays: dict[str, Array]
+    cumulative_loss: float
+    contenders: tuple[Contender, ...] = ()
+    looks: int = 0
+    """How many certificates `partial_fit` has issued."""
+    first_rows: FirstRows | None = None
+
+
+class OnlineModel(_Record, frozen=True, tag_field="model", tag="online", weakref=True):
+    learner: Literal["perceptron", "ridge"]
+    schema: Schema
+    classes: tuple[Label, ...]
+    """Empty for ridge."""
+    label_dtype: str
+    """The NumPy type in which predictions come back."""
+    y_range: tuple[float, float] | None
+    """Ridge clips targets and predictions to it."""
+    offset: float
+    """Added to every score."""
+    parameter: float
+    """The chosen p or alpha."""
+    encoding: Encoding
+    kernel: Kernel | None
+    support: Array | None
+    """With a kernel, the encoded training rows that the weights refer to."""
+    hypothesis: Hypothesis
+    certificate: OnlineCertificate | None
+    """None when the order of the rows is not known to be random."""
+    history: tuple[Moment, ...]
+    rows: int
+    set_aside: int
+    """The first rows, which fixed the encoding and the range. They are learnt, but not counted."""
+    clipped: int
+    """Training targets outside `y_range`."""
+    settings: dict[str, Any]
+    """The estimator's parameters."""
+    state: State
+
+    def __post_init__(self) -> None:
+        # The compiled kernels check no index, so a damaged file must stop here.
+        encoding, columns = self.encoding, self.schema.width
+        width = columns + len(encoding.categories) + (encoding.intercept and self.kernel is None)
+        support = self.support.shape if self.support else (width, width)
+        fits = (
+            encoding.centres.shape == encoding.scales.shape == (columns,)
+            and all(0 <= column < columns for column, _ in encoding.categories)
+            and (self.kernel is None) == (self.support is None)
+            and support[1:] == (width,)
+            and all(
+                len(shape := each.weights.shape) == 2 and shape[0] > 0 and shape[1] <= support[0]
+                for each in (self.hypothesis, *(contender.hypothesis for contender in self.state.contenders))
+            )
+            and (len(self.classes) == 2 if self.learner == "perceptron" else self.y_range is not None)
+        )
+        if not fits:
+            raise ValueError("the parts of the on-line model do not fit together")
+
+
+def scores(model: OnlineModel, features: Any) -> np.ndarray:
+    """For the Perceptron a number that is positive for the second class; for ridge the clipped prediction."""
+    from dlmdist.online.features import Encoder, Scorer  # numba, which `show` does without
+
+    support = model.support.values if model.support else None
+    scorer = Scorer(Encoder(model.encoding, model.kernel), support, model.offset, model.y_range)
+    weights = model.hypothesis.weights.values
+    means = [scorer.scores(features[rows], weights).mean(axis=0) for rows in scorer.tiles(features, weights)]
+    return np.concatenate([np.empty(0), *means])
+
+
+def predict(model: OnlineModel, features: Any) -> np.ndarray:
+    """One label or number for each row of a block's features."""
+    values = scores(model, features)
+    if model.learner == "ridge":
+        return values
+    return np.array(model.classes, dtype=model.label_dtype)[(values > 0).astype(np.intp)]

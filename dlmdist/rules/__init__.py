@@ -1,0 +1,1 @@
+"""A decision list and its kinds of test."""

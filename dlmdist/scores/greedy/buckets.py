@@ -1,0 +1,105 @@
+"""Monotone maps from a source's exact scores to bucket codes. A poor map costs time, and never changes a result."""
+
+import numpy as np
+
+from dlmdist.scores.compiled import kernel, leaf
+
+TILE = 64
+UNWRITTEN = 255
+"""No bucket has this code."""
+_ONE = 0x3F800000
+_BULK, _BULK_SHARE = (0.2, 0.9), 0.3
+"""Between these quantiles of a centre's distances lies about this share of its buckets, or more."""
+
+
+@kernel
+def log_steps(height: np.float32, rate: np.float32, slope: np.float32, start: np.float32, span: np.float32) -> np.int32:
+    """About rate * 2^23 * log2(1 + height), plus a ramp that climbs `span` more buckets from `start`.
+
+    The logarithm is the float's bit pattern, so it is the same on every machine. Each operation is monotone.
+    """
+    zero = np.float32(0)
+    bits = np.float32(np.float32(1) + (height if height > zero else zero)).view(np.int32)
+    ramp = (height - start) * slope
+    ramp = ramp if ramp > zero else zero
+    return np.int32(np.float32(np.int32(bits - _ONE)) * rate + (ramp if ramp < span else span))
+
+
+def distance_keys(probes: np.ndarray, own: np.ndarray, rows: int, buckets: int) -> np.ndarray:
+    """For each centre a base and a scale, which turn a distance into a height, and the arguments of `log_steps`.
+
+    The logarithm runs from somewhat below the nearest probe to beyond the farthest. The ramp divides the bulk of the
+    rows more finely, where the logarithm would crowd them into a few buckets. `own` is D(centre, centre).
+    """
+    ordered = np.sort(probes, axis=1)
+    count = ordered.shape[1]
+    twins = (ordered <= own[:, None]).sum(axis=1).clip(max=count - 1)
+    near, middle = np.take_along_axis(ordered, np.array([twins, (twins + count) // 2]).T, axis=1).T
+    base = np.maximum(np.minimum(own, ordered[:, 0]), near - 2 * (middle - near))
+    base = np.where(np.isfinite(base), base, 0.0)
+    unit, reach = (near - base) / np.sqrt(rows / count), (ordered[:, -1] - base) * 1.25
+    reach = np.where(np.isfinite(reach) & (reach > 1e-280), reach, 1.0)
+    scale = 0.9871 / np.fmin(np.fmax(unit, reach * 2.0**-24), reach)  # no round number, so whole scores miss the edges
+    heights = np.nan_to_num([(ordered[:, int(count * share)] - base) * scale for share in _BULK]).clip(0, 2.0**24)
+    low, high, top = (1 + np.array([*heights, reach * scale])).astype(np.float32).view(np.int32) - _ONE
+    span = buckets * (_BULK_SHARE - (high - low) / top).clip(0) * (high > low)
+    slope = span / np.maximum(heights[1] - heights[0], 1e-9)
+    return np.column_stack([base, scale, (buckets - span) / top, slope, heights[0], span])
+
+
+@leaf
+def log_code(distance: float, key: np.ndarray, buckets: int) -> int:
+    height, rate, slope = np.float32((distance - key[0]) * key[1]), np.float32(key[2]), np.float32(key[3])
+    steps = log_steps(height, rate, slope, np.float32(key[4]), np.float32(key[5]))
+    return min(int(steps), buckets - 1) if distance == distance else buckets
+
+
+@kernel
+def log_codes(distances: np.ndarray, keys: np.ndarray, buckets: int, out: np.ndarray) -> None:
+    """`distances` is centres by rows."""
+    codes = np.empty(distances.shape[1], np.uint8)
+    for s in range(len(distances)):
+        line, key, tile = distances[s], keys[s], out[s // TILE]
+        for r in range(len(codes)):
+            codes[r] = log_code(line[r], key, buckets)
+        for r in range(len(codes)):
+            tile[r, s % TILE] = codes[r]
+
+
+def edge_keys(probes: np.ndarray, buckets: int, pure: bool) -> np.ndarray:
+    """Quantiles as edges. If `pure`, each edge's value has an odd bucket to itself, so ties cost the bound nothing."""
+    ordered = np.sort(probes, axis=1)
+    present = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
+    count = (buckets - 1) // (1 + pure)
+    share = (np.arange(count) + 0.5) / count
+    # Denser in the tails, where late rules lie, down to about one probe a bucket.
+    share += max(0.8, 1 - count / probes.shape[1]) * (share * share * (3 - 2 * share) - share)
+    edges = np.full((len(ordered), 1 << count.bit_length()), np.inf)
+    edges[:, :count] = np.take_along_axis(ordered, (share * present).astype(np.int64), axis=1)
+    edges[np.isnan(edges)] = np.inf
+    return edges
+
+
+@kernel
+def edge_codes(
+    table: np.ndarray, lines: np.ndarray, rows: np.ndarray, keys: np.ndarray, buckets: int, pure: bool, out: np.ndarray
+) -> None:
+    """Source s scores table[lines[s, 0]] - table[lines[s, 1]], where line -1 is all zeros.
+
+    The rows take each step of the binary search together, so that none waits for the one before.
+    """
+    scores, places = np.empty(len(rows)), np.empty(len(rows), np.uint64)
+    for s in range(len(lines)):
+        first, second, edges, tile = table[lines[s, 0]], table[lines[s, 1]], keys[s], out[s // TILE]
+        alone = lines[s, 1] < 0
+        for i in range(len(rows)):
+            scores[i], places[i] = first[np.uint64(rows[i])] - (0.0 if alone else second[np.uint64(rows[i])]), 0
+        step = np.uint64(len(edges) >> 1)
+        while step:
+            probed = edges[step - np.uint64(1) :]
+            for i in range(len(rows)):
+                places[i] += step & -np.uint64(probed[places[i]] < scores[i])
+            step >>= np.uint64(1)
+        for i in range(len(rows)):
+            code = 2 * np.int64(places[i]) + (edges[places[i]] == scores[i]) if pure else np.int64(places[i])
+            tile[i, np.uint64(s % TILE)] = code if scores[i] == scores[i] else buckets

@@ -1,0 +1,1 @@
+"""The settings of every estimator, with their defaults and ranges. Nothing heavy is imported here."""

@@ -1,0 +1,1 @@
+"""Model files, and the migrations from their older formats."""

@@ -1,0 +1,132 @@
+"""The plan: what a dry run prints, what is refused, and whether the estimates and the remedies are true."""
+
+import os
+import re
+import sys
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from dask.utils import parse_bytes
+from engine.clusters.harness import saved, wait_until
+
+from dlmdist import DecisionListMachine
+from dlmdist.data.opening import open_table
+from dlmdist.engine.dataset import Dataset
+from dlmdist.engine.runner import Runner
+from dlmdist.search.training import plan_training
+from dlmdist.settings.lists import Settings
+
+TRAIN = ["--label=label", "--max-rules=2", "--scale=none", "-o", "model.json"]
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    path = tmp_path_factory.mktemp("plan") / "table.parquet"
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 3)), columns=list("xyz"))
+    frame.assign(label=frame.x * frame.y > 0).to_parquet(path)
+    return path
+
+
+def plan(data, labels="label", workdir=None, **settings):
+    dataset = Dataset(open_table(data, labels), Runner(2, local=True), passes=False)
+    return plan_training(dataset, Settings(**settings), workdir=workdir)
+
+
+def refusal(*arguments, **settings):
+    with pytest.raises(ValueError, match="of memory on each worker") as refused:
+        plan(*arguments, **settings)
+    return str(refused.value)
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(here, table):
+    text = here.run("dlmdist", "train", table, *TRAIN, "--candidates=1024", "--workdir=work", "--dry-run").stdout
+    for fact in ("30,000 rows, 3 columns, 2 classes", "30,720,000 distances in 4 tiles", "stored", "117.19 MiB in"):
+        assert fact in text
+    assert list(here.folder.iterdir()) == []
+    assert "recomputed" in plan(table)
+
+
+def test_the_suggested_pool_runs_within_the_limit_and_the_estimate(here, table):
+    limit = {"SLURM_MEM_PER_NODE": "800", "DLMDIST_CORES": "2"}
+    cause = here.run("dlmdist", "train", table, *TRAIN, "--candidates=all", status=2, **limit).stderr.splitlines()[-1]
+    assert "one has 800.00 MiB" in cause
+    command = ["dlmdist", "train", table, *TRAIN, "--" + re.search(r"candidates=\d+", cause)[0]]
+    here.run(*command)  # with all the memory, which compiling may need
+    unlimited = saved(here.folder / "model.json")
+    estimate = parse_bytes(re.search("Memory: +about (.*) on", here.run(*command, "--dry-run", **limit).stdout)[1])
+    peak = int(here.run(sys.executable, "-c", PEAK, *command, **limit).stdout)
+    assert 0.7 * estimate < peak < 800 * 2**20
+    assert saved(here.folder / "model.json") == unlimited
+
+
+@pytest.mark.parametrize("search", ["refine", "greedy"])
+def test_a_huge_job_is_refused_unread_and_each_remedy_fits(search, monkeypatch):
+    rows = 400_000
+    X, y = da.zeros((rows, 600), chunks=(20_000, -1), dtype="f4"), np.arange(rows) % 2
+    dataset = Dataset(open_table(X, y), Runner(2, local=True), passes=False)
+
+    def try_with(mebibytes, candidates):
+        monkeypatch.setattr("dlmdist.engine.clusters.limits.memory", lambda: mebibytes << 20)
+        return plan_training(dataset, Settings(kinds=("ball",), search=search, candidates=candidates))
+
+    with pytest.raises(ValueError, match="400,000 anchors") as refused:
+        try_with(2000, "all")
+    candidates, memory = re.search(r"candidates=(\d+) or give each worker ([\d,]+) MiB", str(refused.value)).groups()
+    assert f"{int(candidates):,} may be anchors" in try_with(2000, int(candidates))
+    assert "400,000 may be anchors" in try_with(int(memory.replace(",", "")), "all")
+    with pytest.raises(ValueError, match="set candidates"):
+        try_with(2000, 2 * int(candidates))
+
+
+def test_where_no_pool_fits_only_memory_is_suggested(table, monkeypatch):
+    monkeypatch.setenv("DLMDIST_MEMORY_MB", "100")
+    assert re.search(r"has 100.00 MiB; give each worker \d+ MiB$", refusal(table))
+
+
+def test_a_collection_larger_than_memory_is_never_loaded_whole(client, tmp_path):
+    def load(number):
+        from distributed import get_worker
+
+        held = sum(isinstance(value, np.ndarray) for value in list(get_worker().data.values()))
+        (tmp_path / f"{held}.held").touch()
+        return np.full((10, 2), float(number))
+
+    X = da.concatenate([da.from_delayed(dask.delayed(load)(number), (10, 2), float) for number in range(60)])
+    dataset = Dataset(open_table(X, np.arange(600) % 2), Runner(), passes=False)
+    for path in tmp_path.glob("*.held"):  # from the first rows, which are read together to judge the columns
+        path.unlink()
+    assert dataset.map(lambda block, start: block.features[0, 0]) == list(range(60))
+    assert max(int(path.stem) for path in tmp_path.glob("*.held")) < 10
+
+
+def test_wide_rows_give_one_model_whether_tiles_are_sent_or_not(client, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2900, 300)).astype(np.float32)
+    y = X[:, :100].sum(axis=1) > 0
+    dataset = Dataset(open_table(X, y), Runner())
+    settings = {"kinds": ("halfspace",), "max_rules": 1, "scale": "none", "candidates": 1000}
+    assert "computed once" in plan_training(dataset, Settings(**settings))
+    sent = DecisionListMachine(**settings).fit(X, y)
+    monkeypatch.setattr("dlmdist.engine.runner._active_client", lambda: None)
+    assert sent.rules_
+    assert sent.model_ == DecisionListMachine(**settings).fit(X, y).model_
+
+
+def test_a_users_workers_do_not_spill_what_every_task_reads_and_go_back_to_their_habits(client):
+    def thresholds():
+        return set(client.run(lambda dask_worker: dask_worker.memory_manager.memory_spill_fraction).values())
+
+    runner, usual = Runner(), thresholds()
+    held = runner.replicate(lambda _: os.getpid())
+    assert sorted(runner.map(int, [(held,)] * 4)) == sorted(2 * list(client.run(os.getpid).values()))
+    assert thresholds() == {0.9} != usual
+    del held
+    wait_until(lambda: thresholds() == usual)

@@ -1,0 +1,117 @@
+"""The paths that large tables take, forced on small ones by shrinking the limits."""
+
+import math
+from dataclasses import replace
+
+import dask
+import numpy as np
+import pytest
+import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from search.greedy.comparing import Case, blobs
+from search.greedy.oracle import KINDS
+from search.greedy.test_oracle import SHAPES, cases
+
+from dlmdist.engine.clusters import limits
+from dlmdist.engine.greedy import crew, layout
+from dlmdist.scores.greedy import buckets
+from dlmdist.scores.greedy.products import Products
+from dlmdist.scores.metric import Metric
+from dlmdist.search import options
+from dlmdist.search.greedy import needing
+
+
+def force(patch, *, resident=True, wave=2, shards=3, count=8, tables=False):
+    def lay_out(*arguments):
+        planned = layout.lay_out(*arguments)
+        changes = {"resident": resident, "buckets": count, "side": 64, "height": min(64, planned.book.sample)}
+        families = tuple(replace(family, **changes) for family in planned.families)
+        return replace(planned, families=families, wave=wave, shards=shards)
+
+    patch.setattr(needing, "lay_out", lay_out)
+    patch.setattr(layout, "TABLE_CELLS", layout.TABLE_CELLS * tables)
+
+
+@settings(max_examples=80)
+@given(cases(), st.booleans(), st.sampled_from([1, 3]), st.sampled_from([4, 32, 252]), st.booleans())
+def test_small_cases(case, resident, wave, count, tables):
+    with pytest.MonkeyPatch.context() as patch:
+        force(patch, resident=resident, wave=wave, count=count, tables=tables, shards=wave)
+        case.check()
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize(("shape", "resident"), [("uint8", True), ("float32", True), ("offset", False)])
+def test_wide_rows_use_each_product_twice(monkeypatch, tmp_path, shape, resident, stored):
+    force(monkeypatch, resident=resident, count=64)
+    mirrored, mirror = [], crew.mirror
+    monkeypatch.setattr(crew, "mirror", lambda *arguments: mirrored.append(mirror(*arguments)))
+    X, y = blobs(150, 70, classes=3)
+    case = Case(
+        SHAPES[shape](X), y, ("ball", "hole", "threshold"), (1.0, math.inf), max_rules=5, constrained=not resident
+    )
+    case.check(case.fit(workdir=tmp_path if stored else None))
+    assert len(mirrored) == 3 * (resident or stored)
+
+
+@pytest.mark.parametrize("columns", [1, 5, 300])
+@pytest.mark.parametrize("shape", [*SHAPES, "far apart"])
+def test_codes_from_products_equal_codes_of_exact_distances(shape, columns):
+    X, y = blobs(1500, columns)
+    X = X + 1e6 * y[:, None] if shape == "far apart" else SHAPES[shape](X)
+    metric, rows, centres = Metric("euclidean", {}, columns), np.arange(1500), np.arange(128)
+    exact = metric.between(X[centres], X)
+    keys = buckets.distance_keys(exact[:, :256], np.zeros(128), 1500, 254)
+    expected, found = np.empty((2, 2, 1500, 64), np.uint8)
+    buckets.log_codes(exact, keys, 254, expected)
+    products = Products(metric, X, rows)
+    products.codes(centres, keys, rows, 254, found)
+    assert np.array_equal(products.line(70, keys[70], 254)[:, 0], expected[1, :, 6])
+    assert np.array_equal(found, expected)
+    assert (np.diff(expected[0, exact[0].argsort(), 0].astype(int)) >= 0).all()
+
+
+def test_sparse_rows(monkeypatch):
+    force(monkeypatch, resident=False)
+    monkeypatch.setattr("dlmdist.engine.sample._DENSE_CELLS", 0)
+    X, y = blobs(50, 70)
+    case = Case(np.where(X > 1, X, 0), y, KINDS, max_rules=4)
+    case.check(case.machine().fit(csr_array(case.X), y))
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_precomputed_matrix_that_does_not_fit_in_memory(monkeypatch, tmp_path, stored):
+    X, y = blobs(700, 3)
+    matrix = np.abs(X[:, None] - X).sum(axis=2) * np.linspace(1, 2, 700)[:, None]
+    case = Case(matrix, y, metric="precomputed", penalties=(1.0, 4.0), max_rules=5)
+    expected = case.fit()
+    on_disk = zarr.create_array(tmp_path / "matrix.zarr", data=matrix, chunks=(100, 700))
+    monkeypatch.setattr(layout, "_MEMORY_SHARE", 0)
+    monkeypatch.setattr(layout, "TABLE_CELLS", 0)
+    monkeypatch.setattr("dlmdist.search.problem.Problem.sample", None)
+    assert case.machine(workdir=tmp_path / "work" if stored else None).fit(on_disk, y).model_ == expected.model_
+
+
+def test_a_sample_of_the_rows_steers_the_search(monkeypatch):
+    monkeypatch.setattr(options, "_SAMPLE_ROWS", 500)
+    X, y = blobs(3000, 2, noise=0.02)
+    with dask.config.set(num_workers=1):
+        model = Case(X, y, KINDS, (1.0, 4.0), select="bound").fit(candidates=100)
+    assert model.model_.training.draw[:2] == (500, 100)
+    assert model.verify(X, y) == model.certificate_
+    assert model.certificate_.risk < 0.8 * np.bincount(y).min() / 3000
+
+
+def test_all_pairs_of_many_rows_are_refused_at_once():
+    X, y = blobs(50_000, 2)
+    with pytest.raises(ValueError, match=r"pairs of anchors .* minutes; use candidates='auto'"):
+        Case(X, y, ("halfspace",)).fit()
+
+
+def test_a_search_that_does_not_fit_in_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "memory", lambda: 400_000_000)
+    X, y = blobs(200_000, 2)
+    with pytest.raises(ValueError, match=r"on each worker.*set candidates=\d+"):
+        Case(X, y).fit()
