@@ -14,7 +14,7 @@ from dlmdist.engine.greedy.layout import NARROW_COLUMNS, Layout
 from dlmdist.engine.greedy.shard import Answer, Commons, Question, Shard, mirror
 from dlmdist.engine.greedy.sources import Centres, Pairs, pair_anchors
 from dlmdist.engine.greedy.space import Order
-from dlmdist.engine.greedy.storing import CodeStore, open_lines
+from dlmdist.engine.greedy.storing import open_codes, open_lines, written
 from dlmdist.engine.runner import Held, Progress, Result, Runner
 from dlmdist.engine.workdir import Workdir
 from dlmdist.scores.greedy.lanes import TIE
@@ -47,7 +47,7 @@ class Crew:
         self._threads, self._counted = self.runner.threads, time.monotonic()
         self.code_store = pair_store = None
         if self.workdir is not None and (centres := layout.family(BALL)):
-            self.code_store = CodeStore.open(self.workdir, self._key, centres, layout.book)
+            self.code_store = open_codes(self.workdir, self._key, centres, layout.book)
         if self.workdir is not None and (pairs := layout.family(HALFSPACE)):
             anchors = pair_anchors(self._data[0], layout.book, pairs.table_lines)
             pair_store = open_lines(self.workdir, self._key, anchors, layout.book.sample)
@@ -77,8 +77,8 @@ class Crew:
         pairs = [(first, second) for first in range(family.panels) for second in range(first + 1)]
         targets: dict[int, np.ndarray] | None = None
         if self.code_store is not None and self.workdir is not None:
-            written = self.code_store.written(self.workdir)
-            pairs = [pair for pair in pairs if not {pair, pair[::-1]} <= written]
+            there = written(self.code_store, self.workdir)
+            pairs = [pair for pair in pairs if not {pair, pair[::-1]} <= there]
         else:
             targets = {}
             shards = [self.commons.shard(number, 0) for number in range(self.layout.shards)]

@@ -5,7 +5,8 @@ import numpy as np
 from dlmdist.engine.greedy.layout import LINE_CACHE_BYTES, Layout
 from dlmdist.engine.greedy.sources import Sources, column_sides, table_scores
 from dlmdist.engine.greedy.space import Space
-from dlmdist.engine.greedy.storing import CodeStore, row_blocks
+from dlmdist.engine.greedy.storing import COLUMNS_PER_READ, row_blocks
+from dlmdist.engine.score_matrix import ScoreMatrix
 from dlmdist.scores.greedy import exact, histograms
 from dlmdist.scores.greedy.buckets import TILE
 from dlmdist.scores.greedy.categories import choose_category
@@ -13,7 +14,7 @@ from dlmdist.scores.greedy.lanes import BORDER, NO_TIE, SIDE, SOURCE, TIE, Lanes
 
 
 class Group:
-    def __init__(self, sources: Sources, panels: range, layout: Layout, store: CodeStore | None) -> None:
+    def __init__(self, sources: Sources, panels: range, layout: Layout, store: ScoreMatrix | None) -> None:
         self.sources, self.panels, self.store, self.family = sources, panels, store, sources.family
         self.rows, self.labels = sources.space.all_rows, sources.space.order.labels
         self.ids = np.concatenate([sources.panel(panel) for panel in panels])
@@ -54,12 +55,10 @@ class Group:
             self.built += 1
 
     def _block(self, panel: int, block: slice) -> np.ndarray:
-        codes = self.store.read(panel, block) if self.store else None
-        if codes is None:
-            codes = self.sources.codes(panel, self.rows[block])
-            if self.store:
-                self.store.write(panel, block, codes)
-        return codes
+        def compute() -> np.ndarray:
+            return self.sources.codes(panel, self.rows[block])
+
+        return self.store.chunk(panel, block.start // self.family.height, compute) if self.store else compute()
 
     def improve(self, lanes: Lanes, number: int) -> None:
         """Raises each lane's best rule where this group has a better one, and marks it with the group's `number`."""
@@ -88,7 +87,7 @@ class Group:
             for slot, uncovered in zip(lanes.slots, lanes.uncovered, strict=True)
         ]
         moved = np.unique(np.concatenate([rows for rows, _ in moves]))
-        reads = self.store is not None and len(moved) * self.store.recompute_cost > len(self.rows)
+        reads = self.store is not None and len(moved) * self.sources.book.columns > COLUMNS_PER_READ * len(self.rows)
         moved = self.rows if reads else moved
         blocks = row_blocks(self.family, len(moved))
         picks = [[np.flatnonzero(np.isin(moved[block], rows, kind="table")) for rows, _ in moves] for block in blocks]

@@ -10,8 +10,8 @@ from dlmdist.engine.greedy.group import Categories, Group
 from dlmdist.engine.greedy.layout import Family, Layout
 from dlmdist.engine.greedy.sources import Centres, Columns, ManyCentres, Pairs, Sources
 from dlmdist.engine.greedy.space import Lines, Order, Space
-from dlmdist.engine.greedy.storing import CodeStore
 from dlmdist.engine.sample import Sample
+from dlmdist.engine.score_matrix import ScoreMatrix
 from dlmdist.scores.greedy.buckets import TILE, UNWRITTEN
 from dlmdist.scores.greedy.lanes import FAMILY, NO_TIE, Lanes
 from dlmdist.scores.greedy.prefixes import pack, unpack
@@ -46,7 +46,7 @@ class Commons:
         metric: Metric,
         source: Sample | Lines,
         layout: Layout,
-        code_store: CodeStore | None,
+        code_store: ScoreMatrix | None,
         pair_store: Lines | None,
     ) -> None:
         self._recipe = (order, metric, source, layout, code_store, pair_store)
@@ -149,7 +149,7 @@ def mirror(commons: Commons, first: int, seconds: list[int], targets: dict[int, 
         if targets is not None:
             targets[panel][:, block(other)] = codes
         elif commons.code_store is not None:
-            commons.code_store.write(panel, block(other), codes)
+            commons.code_store.write(panel, other, codes)
 
     ids = centres.panel(first)
     own = products.rows[ids if ids[-1] == ids[-2] else block(first)]  # with a view, NumPy halves a diagonal block

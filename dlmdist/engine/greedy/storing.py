@@ -1,7 +1,5 @@
 """The greedy search's zarr stores: bucket codes from centres to rows, and exact distances where codes will not do."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from dlmdist.certificate.border_code import Codebook
@@ -11,12 +9,13 @@ from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.greedy.layout import CHUNK_BYTES, Family
 from dlmdist.engine.greedy.space import Lines, Order
 from dlmdist.engine.runner import Progress
-from dlmdist.engine.workdir import Store, Workdir, fingerprint
-from dlmdist.scores.greedy.buckets import TILE, UNWRITTEN
+from dlmdist.engine.score_matrix import ScoreMatrix
+from dlmdist.engine.workdir import Workdir, fingerprint
+from dlmdist.scores.greedy.buckets import TILE
 
 _CODES_FORMAT = 1
 """Goes up whenever a distance could get another code."""
-_COLUMNS_PER_READ = 40
+COLUMNS_PER_READ = 40
 """A product over this many columns takes about as long as reading its code."""
 
 
@@ -24,38 +23,18 @@ def row_blocks(family: Family, rows: int) -> list[slice]:
     return [slice(start, min(start + family.height, rows)) for start in range(0, rows, family.height)]
 
 
-class CodeStore(NamedTuple):
-    """Tiles by rows by centres. A chunk is one block of rows of one panel."""
+def open_codes(workdir: Workdir | None, key: str, family: Family, book: Codebook) -> ScoreMatrix | None:
+    shape, chunks = (family.padded // TILE, book.sample, TILE), (family.side // TILE, family.height, TILE)
+    matrix = ScoreMatrix.open(workdir, fingerprint(_CODES_FORMAT, key, book.pool, family.buckets), shape, chunks)
+    return matrix if matrix.stored else None
 
-    store: Store
-    family: Family
-    recompute_cost: float
-    """The time to compute a code, over the time to read it."""
 
-    @classmethod
-    def open(cls, workdir: Workdir, key: str, family: Family, book: Codebook) -> "CodeStore | None":
-        """None if the disk has no room."""
-        shape, chunks = (family.padded // TILE, book.sample, TILE), (family.side // TILE, family.height, TILE)
-        key = fingerprint("codes", _CODES_FORMAT, key, book.pool, family.buckets, shape, chunks)
-        store = workdir.store(key, shape, chunks, "uint8", UNWRITTEN)
-        return cls(store, family, book.columns / _COLUMNS_PER_READ) if store.url else None
-
-    def written(self, workdir: Workdir) -> set[tuple[int, int]]:
-        """The panel and the block of each chunk that has a file."""
-        folder = f"{workdir.root}/{str(self.store.url).rpartition('/')[2]}"
-        workdir.files.invalidate_cache(folder)
-        names = [name.rpartition("/")[2].split(".") for name in workdir.files.ls(folder, detail=False)]
-        return {(int(name[1]), int(name[2])) for name in names if name[0] == "c" and len(name) == 4 and name[3] == "0"}
-
-    def _region(self, panel: int, block: slice) -> tuple[slice, ...]:
-        tiles = self.family.side // TILE
-        return slice(panel * tiles, (panel + 1) * tiles), block
-
-    def read(self, panel: int, block: slice) -> np.ndarray | None:
-        return self.store.read(self._region(panel, block))
-
-    def write(self, panel: int, block: slice, codes: np.ndarray) -> None:
-        self.store.write(self._region(panel, block), codes)
+def written(matrix: ScoreMatrix, workdir: Workdir) -> set[tuple[int, int]]:
+    """The panel and the block of each chunk that has a file."""
+    folder = f"{workdir.root}/{str(matrix.store.url).rpartition('/')[2]}"
+    workdir.files.invalidate_cache(folder)
+    names = [name.rpartition("/")[2].split(".") for name in workdir.files.ls(folder, detail=False)]
+    return {(int(name[1]), int(name[2])) for name in names if name[0] == "c" and len(name) == 4 and name[3] == "0"}
 
 
 def open_lines(workdir: Workdir, key: str, anchors: np.ndarray, rows: int) -> Lines:

@@ -5,8 +5,8 @@ import numpy as np
 from dlmdist.scores.compiled import fused_leaf, kernel, leaf
 from dlmdist.scores.greedy.buckets import TILE
 from dlmdist.scores.greedy.lanes import NO_TIE, Lanes, Sides, allows, true_places
+from dlmdist.scores.histogram import add_histograms
 
-_BATCH = 32
 Single = np.float32
 
 
@@ -21,28 +21,20 @@ def count(
     out: np.ndarray,
 ) -> None:
     """Adds `step` for some `rows` of `codes`, whose tiles are these `tiles` of `out`, if their sources are `live`."""
-    size, columns = np.uint64(out.shape[2] * TILE), np.empty(TILE, np.uint64)
-    batch = np.empty(_BATCH * TILE, np.uint8)
-    words, batch_words = codes.view(np.uint64), batch.view(np.uint64).reshape(_BATCH, -1)
+    classes, steps, alive = out.shape[1], np.full(len(rows), step, np.int32), np.empty(TILE, np.uint64)
+    ends = np.zeros(classes + 1, np.int64)  # rows come in the order of their classes
+    for r in rows:
+        ends[labels[r] + 1] += 1
+    for g in range(classes):
+        ends[g + 1] += ends[g]
     for t in range(len(codes)):
-        alive = 0
+        size = 0
         for s in range(TILE):
-            columns[alive] = s
-            alive += live[tiles[t] * TILE + s]
-        counts = out[tiles[t]].ravel()
-        for start in range(0, len(rows) if alive else 0, _BATCH):
-            stop = min(_BATCH, len(rows) - start)
-            for i in range(stop):  # scattered lines are fetched first, so that their cache misses overlap
-                for w in range(TILE // 8):
-                    batch_words[i, w] = words[t, np.uint64(rows[start + i]), w]
-            for i in range(stop):
-                line, origin = np.uint64(i * TILE), np.uint64(labels[rows[start + i]]) * size
-                if 4 * alive > 3 * TILE:
-                    for s in range(TILE):
-                        counts[origin + np.uint64(batch[line + np.uint64(s)]) * np.uint64(TILE) + np.uint64(s)] += step
-                else:
-                    for k in range(alive):
-                        counts[origin + np.uint64(batch[line + columns[k]]) * np.uint64(TILE) + columns[k]] += step
+            alive[size] = s
+            size += live[tiles[t] * TILE + s]
+        for g in range(classes if size else 0):
+            if ends[g] < ends[g + 1]:
+                add_histograms(codes[t], rows[ends[g] : ends[g + 1]], steps, out[tiles[t], g], alive[:size])
 
 
 @kernel
