@@ -11,6 +11,7 @@ from numba.core import event
 
 from dlmdist.engine.runner import Progress, Runner, silent
 from dlmdist.report.text import printable
+from dlmdist.scores.kernel_cache import SUFFIX
 from dlmdist.scores.sums import dense_sums
 
 SECONDS_BETWEEN_LINES = 10.0
@@ -58,7 +59,7 @@ def _announce_workers_compiling() -> None:
     """Their compilers cannot be heard from here, but they share this process's cache."""
     if Runner().client and hasattr(dense_sums, "stats"):  # it has none when the JIT is switched off
         cache = dense_sums.stats.cache_path
-        if cache is None or not any(Path(cache).glob("*.nbi")):
+        if cache is None or not any(Path(cache).glob(f"*{SUFFIX}")):
             _CompileNotice.say(cache)
 
 

@@ -1,40 +1,38 @@
 """How every kernel is compiled: serial, without the GIL or fast-math, and cached on disk where that is possible."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, is_jitted
+
+from dlmdist.scores.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError, AttributeError):  # no writable folder, or the JIT is switched off
-        compiled.enable_caching()
-    return cast(Function, compiled)
+    return _compile(function)
 
 
 def leaf(function: Function) -> Function:
     """A kernel that allocates nothing, and so can do without numba's reference counts, which cost more than it does."""
-    compiled = kernel(function)
-    getattr(compiled, "targetoptions", {}).update(_nrt=False)
-    return compiled
+    return _compile(function, _nrt=False)
 
 
 def fused_leaf(function: Function) -> Function:
     """It may also fuse a product with a sum, so it is only for bounds."""
-    compiled = leaf(function)
-    getattr(compiled, "targetoptions", {}).update(fastmath={"contract"})
-    return compiled
+    return _compile(function, _nrt=False, fastmath={"contract"})
 
 
-def prefetch(line: Any, at: Any) -> None:
-    """A hint that `line[at]` will soon be read. It has no effect outside a kernel."""
+def _compile(function: Function, **options: Any) -> Function:
+    # Unless fast-math is refused by name, a kernel inherits it from whichever caller is compiled first.
+    compiled: Any = numba.njit(**{"nogil": True, "error_model": "numpy", "fastmath": False, **options})(function)
+    if is_jitted(compiled):  # it is not when the JIT is switched off
+        compiled._cache = KernelCache(compiled)
+    return cast(Function, compiled)
 
 
 def _emit_prefetch(_: Any, line: Any, at: Any) -> Any:
@@ -49,5 +47,5 @@ def _emit_prefetch(_: Any, line: Any, at: Any) -> Any:
     return numba.void(line, at), emit
 
 
-_prefetch: Any = intrinsic(_emit_prefetch)
-overload(prefetch, strict=False, inline="always")(lambda line, at: lambda line, at: _prefetch(line, at))
+prefetch: Any = (lambda line, at: None) if cast(Any, numba.config).DISABLE_JIT else intrinsic(_emit_prefetch)
+"""A hint that `line[at]` will soon be read."""
