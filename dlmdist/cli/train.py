@@ -22,6 +22,10 @@ def train(
     ] = None,
     id: options.Id = None,
     ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
+    encoding: options.Encoding = None,
     kinds: Annotated[str, _flag("KINDS", "Some of ball,hole,halfspace,threshold.")] = "auto",
     search: Annotated[str, _flag("NAME", "refine, or greedy, which only appends rules.")] = "auto",
     penalty: Annotated[
@@ -84,7 +88,10 @@ def train(
 
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
         precomputed = metric == "precomputed"
-        table = open_table(options.source(data), label, id=id, ignore=options.listed(ignore), precomputed=precomputed)
+        reading = options.read_settings(
+            id=id, ignore=ignore, keep=keep, categorical=categorical, missing=missing, encoding=encoding
+        )
+        table = open_table(options.source(data), label, reading, precomputed=precomputed)
         options.tell(*table.notes)
         if dry_run:
             print(training.plan_training(Dataset(table, Runner(), passes=False), settings, workdir=workdir))

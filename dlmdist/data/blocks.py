@@ -1,7 +1,7 @@
 """A table as a sequence of parts, each of which a worker can read as blocks of rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from dlmdist.data.schema import Schema
 
 _SMALL = 1 << 16
+_ROW_FIELDS = ("ids", "groups", "weights")
 
 
 @dataclass
@@ -24,6 +25,10 @@ class Block:
     ids: np.ndarray | None = None
     categories: dict[float, str] = field(default_factory=dict)
     """The text of each category code in `features`."""
+    groups: np.ndarray | None = None
+    """A uint64 hash of each row's group or, if no groups were given, of its id."""
+    weights: np.ndarray | None = None
+    """Each row's weight, as a finite float64 that is not negative."""
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -45,9 +50,8 @@ class Block:
         return np.array([index.get(label, -1) for label in found.tolist()], dtype=np.int32)[inverse]
 
     def take(self, rows: np.ndarray | slice) -> "Block":
-        labels = None if self.labels is None else self.labels[rows]
-        ids = None if self.ids is None else self.ids[rows]
-        return Block(self.features[rows], labels, self.label_names, ids, self.categories)
+        present = (name for name in ("features", "labels", *_ROW_FIELDS) if getattr(self, name) is not None)
+        return replace(self, **{name: getattr(self, name)[rows] for name in present})
 
 
 def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,10 +90,12 @@ def join(blocks: Sequence[Block]) -> Block:
         from scipy.sparse import vstack
 
         features = vstack([block.features for block in blocks], format="csr")
+    present = (name for name in _ROW_FIELDS if getattr(first, name) is not None)
+    row_fields: dict[str, Any] = {name: np.concatenate([getattr(block, name) for block in blocks]) for name in present}
     return Block(
         features,
         *_joined_labels(blocks),
-        ids=None if first.ids is None else np.concatenate([block.ids for block in blocks if block.ids is not None]),
+        **row_fields,
         categories={code: text for block in blocks for code, text in block.categories.items()},
     )
 
@@ -119,3 +125,6 @@ class Table:
     """Whether the parts carry their rows with them, so that sending one to a worker is dear."""
     notes: tuple[str, ...] = ()
     """What the user should be told about how the input was read."""
+    has_groups: bool = False
+    """Whether groups were given. If they were not, blocks still have groups when the table has an id."""
+    has_weights: bool = False

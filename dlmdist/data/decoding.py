@@ -11,8 +11,12 @@ import pyarrow as pa
 from dlmdist.data import cells
 from dlmdist.data.blocks import Block
 from dlmdist.data.cells import CellError
-from dlmdist.data.labels import Labels, Reading, from_column
+from dlmdist.data.labels import Reading, from_column
+from dlmdist.data.row_values import checked_weights, group_hashes
 from dlmdist.data.source import Batch, Request
+
+Given = dict[str, Any]
+"""Fields of a block."""
 
 _STRIP_COLUMNS = 256
 _TILE_BYTES = 128 << 10
@@ -36,14 +40,19 @@ class Layout:
     names: tuple[str, ...] | None
     prefix: str
     is_matrix: bool
+    groups: int | None = None
+    weights: int | None = None
+    ids_are_groups: bool = False
+
+    def others(self) -> list[int]:
+        return [column for column in (self.label, self.id, self.groups, self.weights) if column is not None]
 
     def request(self) -> Request:
         features, textual = self.features.tolist(), self.categorical.union(self.blank)
         numeric = [column for feature, column in enumerate(features) if feature not in textual]
-        if self.reading == "numbers" and self.label is not None and self.label != self.id:
+        if self.reading == "numbers" and self.label is not None and self.label not in (self.id, self.groups):
             numeric.append(self.label)
-        others = [column for column in (self.label, self.id) if column is not None]
-        return Request([*features, *others], numeric, len(features))
+        return Request([*features, *self.others()], numeric, len(features))
 
 
 @dataclass(frozen=True)
@@ -55,23 +64,26 @@ class Decoder:
     rows: int | None
     rows_before: Callable[[], int] | int | str
     """Where the piece starts, or else what to call it."""
+    position: int = 0
+    """The first row's position in the whole table, where ids are groups."""
 
-    def read(self, given: Labels | None, *arguments: Any) -> Iterator[Block]:
-        """`given` holds the labels that came beside the table."""
+    def read(self, given: Given, *arguments: Any) -> Iterator[Block]:
+        """`given` holds the labels, groups and weights that came beside the table."""
         start = 0
         for block in self._blocks(arguments):
-            if given is not None:
-                block.labels, block.label_names = given[0][start : start + len(block)], given[1]
+            for name, values in given.items():
+                setattr(block, name, values if name == "label_names" else values[start : start + len(block)])
             start += len(block)
             yield block
 
-    def read_labels(self, given: Labels | None, *arguments: Any) -> Iterator[Block]:
+    def read_labels(self, given: Given, *arguments: Any) -> Iterator[Block]:
         layout = self.layout
-        if given is not None:
-            return iter([Block(np.empty((len(given[0]), 0)), *given)])
-        if layout.label is None or layout.is_matrix:
-            return self.read(None, *arguments)
-        return replace(self, layout=replace(layout, features=layout.features[:0], id=None)).read(None, *arguments)
+        narrow = replace(layout, features=layout.features[:0], id=layout.id if layout.ids_are_groups else None)
+        if "labels" in given and not narrow.others():
+            return iter([Block(np.empty((len(given["labels"]), 0)), **given)])
+        return (replace(self, layout=narrow) if narrow.others() and not layout.is_matrix else self).read(
+            given, *arguments
+        )
 
     @contextmanager
     def _naming(self, column: Callable[[], int], start: int = 0) -> Iterator[None]:
@@ -146,7 +158,15 @@ class Decoder:
             with self._naming(lambda: label, start):
                 block.labels, block.label_names = from_column(next(columns), layout.reading, layout.decimal)
         if layout.id is not None:
-            block.ids = cells.row_names(next(columns))
+            block.ids = cells.row_names(ids := next(columns))
+            if layout.ids_are_groups:
+                block.groups = group_hashes(ids, self.position + start)
+        if (groups := layout.groups) is not None:
+            with self._naming(lambda: groups, start):
+                block.groups = group_hashes(next(columns))
+        if (weights := layout.weights) is not None:
+            with self._naming(lambda: weights, start):
+                block.weights = checked_weights(next(columns), layout.decimal)
         return block
 
     def _from_matrix(self, matrix: Any) -> Block:
@@ -161,7 +181,7 @@ class Decoder:
         features = matrix if is_all else matrix.take(layout.features, axis=1) if dense else matrix[:, layout.features]
         features = _as_dense(features, layout) if dense else _as_sparse(features, layout)
         self._check(features, 0)
-        extras = (column(position) for position in (layout.label, layout.id) if position is not None)
+        extras = (column(position) for position in layout.others())
         return self._annotate(Block(features), extras, 0)
 
     def _check(self, features: Any, start: int) -> None:

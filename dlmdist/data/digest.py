@@ -13,17 +13,17 @@ DIGEST_MODULUS = 1 << 64
 def digest_rows(features: Any, labels: np.ndarray, start: int) -> int:
     """`start` is the first row's position."""
     rows, width = features.shape
-    keys = _mix(np.arange(1, width + 1, dtype=np.uint64)) | np.uint64(1)
+    keys = mix(np.arange(1, width + 1, dtype=np.uint64)) | np.uint64(1)
     if is_dense(features):
         per_row = _row_sums(features, keys)
     else:
         cells = _row_sums(features.data[:, None], np.ones(1, np.uint64)) * keys[features.indices]
         per_row = np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[features.indptr])
-    places = _mix(np.arange(start + 1, start + rows + 1, dtype=np.uint64))
-    return int(_mix(_mix(per_row + places) + labels.astype(np.uint64)).sum(dtype=np.uint64))
+    places = mix(np.arange(start + 1, start + rows + 1, dtype=np.uint64))
+    return int(mix(mix(per_row + places) + labels.astype(np.uint64)).sum(dtype=np.uint64))
 
 
-def _mix(words: np.ndarray) -> np.ndarray:
+def mix(words: np.ndarray) -> np.ndarray:
     for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
         words = words * np.uint64(multiplier)
         words ^= words >> np.uint64(32)

@@ -14,7 +14,6 @@ from dlmdist.data import cells
 from dlmdist.data.matrices import check_shape, from_array
 from dlmdist.data.source import SAMPLE_ROWS, Batch, Kind, Piece, Request, Source, arrow_kind, numpy_kind, row_ranges
 
-ATTACHED_LABEL = "the labels y"
 _MANY_COLUMNS = 200
 
 
@@ -78,6 +77,15 @@ def _to_arrow(series: Any) -> Any:
         if isinstance(value, complex):
             raise ValueError("Complex data not supported")
     return pa.array(values.map(str, na_action="ignore").astype(object), pa.large_string(), from_pandas=True)
+
+
+def from_vector(values: np.ndarray) -> Any:
+    """A 1-D array of any type as an Arrow array."""
+    if values.dtype.kind in "biuf":
+        return cells.from_numbers(values)
+    import pandas as pd
+
+    return _to_arrow(pd.Series(values))
 
 
 def _columns(frame: Any, columns: Sequence[int]) -> list[Any]:
@@ -170,24 +178,25 @@ def from_dask_frame(frame: Any, wanted: Collection[str] = ()) -> Source:
     return Source(_names(frame), kinds, pieces, sample, None)
 
 
-def with_dask_labels(frame: Any, labels: Any) -> Any | None:
+def attach_series(frame: Any, series: Any, name: str) -> Any | None:
     """The Dask frame with the series as its last column, or None if these are not such, partitioned alike.
 
     Computed apart, two selections from one merge or shuffle can come in different orders.
     """
     frames = sys.modules.get("dask.dataframe")
-    if not (frames and isinstance(frame, frames.DataFrame) and isinstance(labels, frames.Series)):
+    if not (frames and isinstance(frame, frames.DataFrame) and isinstance(series, frames.Series)):
         return None
-    if frame.npartitions != labels.npartitions or _names(frame) is None:
+    if frame.npartitions != series.npartitions or _names(frame) is None:
         return None
-    sizes = dask.compute(frame.map_partitions(len), labels.map_partitions(len))
+    sizes = dask.compute(frame.map_partitions(len), series.map_partitions(len))
     if list(sizes[0]) != list(sizes[1]):
         return None
-    return frame.map_partitions(_attach, labels, align_dataframes=False, meta=_attach(frame._meta, labels._meta))
+    meta = _attach(frame._meta, series._meta, name)
+    return frame.map_partitions(_attach, series, name, align_dataframes=False, meta=meta)
 
 
-def _attach(partition: Any, labels: Any) -> Any:
-    return partition.assign(**{ATTACHED_LABEL: labels.array})
+def _attach(partition: Any, series: Any, name: str) -> Any:
+    return partition.assign(**{name: series.array})
 
 
 def _head(partition: Any) -> Any:

@@ -1,17 +1,17 @@
 """The schema of a training table: which columns are features, and of what type."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from dlmdist.data import cells, row_names
-from dlmdist.data.matching import Column, find, listing, positions_by_name
+from dlmdist.data.matching import find, listing, positions_by_name
 from dlmdist.data.schema import Schema
 from dlmdist.data.source import Kind, Request, Source
 from dlmdist.data.spellings import spelling_note
 from dlmdist.data.verdicts import Verdict, are_numbers, could_change, judge
+from dlmdist.settings.reading import Column, ReadSettings
 
 _SAMPLED_FILES = 8
 _EDGE_COLUMNS = 256
@@ -33,20 +33,15 @@ _REMARKS: dict[Verdict, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Roles:
-    label: Column | None
-    id: Column | None
-    ignore: Sequence[Column]
-
-
-def infer_schema(sources: Sequence[Source], roles: Roles, *, precomputed: bool) -> tuple[Schema, list[str]]:
+def infer_schema(
+    sources: Sequence[Source], roles: dict[str, Column], settings: ReadSettings, *, precomputed: bool
+) -> tuple[Schema, list[str]]:
     first = sources[0]
-    label = None if roles.label is None else find(first, roles.label, "label")
-    id = None if roles.id is None else find(first, roles.id, "id")
+    places = {role: find(first, column, role.removesuffix("s")) for role, column in roles.items()}
+    label, id = places.get("labels"), places.get("id")
     if id is not None and id == label:
         raise ValueError(f"{first.title(id)} cannot be both the label and the id")
-    skipped = {find(first, column, "ignored") for column in roles.ignore} | {at for at in (label, id) if at is not None}
+    skipped = {find(first, column, "ignored") for column in settings.ignore} | set(places.values())
     survey = _Survey(sources)
     if not precomputed:
         survey.examine(np.delete(np.arange(first.width), list(skipped)))
@@ -74,6 +69,10 @@ def infer_schema(sources: Sequence[Source], roles: Roles, *, precomputed: bool) 
         skipped=tuple(sorted(skipped)),
         label_position=label,
         id_position=id,
+        groups=name(places.get("groups")),
+        weights=name(places.get("weights")),
+        missing=settings.missing,
+        encoding=settings.encoding,
     )
     return schema, survey.notes
 

@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from dlmdist.data import cells
 from dlmdist.data.cells import CellError, refuse
+from dlmdist.data.frames import from_vector
+from dlmdist.data.row_values import checked_weights, group_hashes
 from dlmdist.data.source import is_text
 
 Labels = tuple[np.ndarray, np.ndarray | None]
@@ -18,6 +20,7 @@ Labels = tuple[np.ndarray, np.ndarray | None]
 Reading = Literal["given", "text", "words", "numbers", "booleans"]
 """How to read a label column: in its own type, as exact text, or by parsing the cells of a text file."""
 
+_KEYWORDS = {"labels": "y", "groups": "groups", "weights": "sample_weight"}
 _MISSING = "has a missing label (empty, NaN or a marker such as NA); give the row a label or remove it"
 
 
@@ -83,8 +86,8 @@ def from_values(values: np.ndarray) -> Labels:
     return _checked(np.array(names.tolist())[codes]), None
 
 
-def one_dimensional(labels: Any) -> Any:
-    """Labels given beside the table, as a NumPy array or, if they are not in memory, as a Dask array."""
+def one_dimensional(labels: Any, role: str = "labels") -> Any:
+    """Labels, groups or weights given beside the table, as a NumPy array or, if not in memory, as a Dask array."""
     package = type(labels).__module__.partition(".")[0]
     if hasattr(labels, "to_dask_array"):
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # that text becomes objects
@@ -101,14 +104,16 @@ def one_dimensional(labels: Any) -> Any:
         given, labels = labels, np.asarray(labels)
         if labels.dtype.kind == "U" and isinstance(given, list | tuple) and set(map(type, given)) - {str, np.str_}:
             labels = np.asarray(given, dtype=object)  # NumPy would turn NaN into the class "nan"
-    if labels.ndim == 2 and labels.shape[1] == 1:
+    if role == "labels" and labels.ndim == 2 and labels.shape[1] == 1:
         from sklearn.exceptions import DataConversionWarning
 
         message = "A column-vector y was passed when a 1d array was expected. It is read as one label for each row."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise ValueError(f"y should be a 1d array with one label for each row, but has shape {labels.shape}")
+        raise ValueError(
+            f"{_KEYWORDS[role]} should be a 1d array with one value for each row, but has shape {labels.shape}"
+        )
     return labels
 
 
@@ -118,24 +123,41 @@ def are_text(labels: Any) -> bool:
     return any(isinstance(label, str) for label in np.asarray(labels[:1]))
 
 
-def cut(labels: Any, sizes: Sequence[int]) -> list[Any]:
-    """The labels of each part: as `Labels`, or delayed."""
-    if len(labels) != sum(sizes):
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: {sum(sizes)} rows and {len(labels)} labels"
-        )
+def cut(beside: dict[str, Any], sizes: Sequence[int]) -> list[Any]:
+    """For each part, its share of the labels, groups and weights, as fields of a block. It may be delayed."""
     ranges = list(pairwise(accumulate(sizes, initial=0)))
-    if isinstance(labels, np.ndarray):
-        values, names = _located(labels, 0)
-        return [(values[start:stop], names) for start, stop in ranges]
+    for role, values in beside.items():
+        if len(values) != sum(sizes):
+            counts = f"{sum(sizes)} rows and {len(values)} {role}"
+            raise ValueError(f"Found input variables with inconsistent numbers of samples: {counts}")
+    if all(isinstance(values, np.ndarray) for values in beside.values()):
+        fields = _as_fields(0, **beside)
+        return [
+            {name: values if name == "label_names" else values[start:stop] for name, values in fields.items()}
+            for start, stop in ranges
+        ]
     from dask import delayed
 
-    chunks = labels.rechunk((tuple(sizes),)).to_delayed()
-    return [delayed(_located)(chunk, start) for chunk, (start, _) in zip(chunks, ranges, strict=True)]
+    chunks = {
+        role: [values[start:stop] for start, stop in ranges]
+        if isinstance(values, np.ndarray)
+        else values.rechunk((tuple(sizes),)).to_delayed()
+        for role, values in beside.items()
+    }
+    return [
+        delayed(_as_fields)(start, **{role: chunks[role][part] for role in beside})
+        for part, (start, _) in enumerate(ranges)
+    ]
 
 
-def _located(values: Any, start: int) -> Labels:
-    try:
-        return from_values(np.asarray(values))
-    except CellError as error:
-        raise ValueError(f"row {start + error.row + 1} of y {error.problem}") from None
+def _as_fields(start: int, **beside: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for role, values in beside.items():
+        try:
+            if role == "labels":
+                fields["labels"], fields["label_names"] = from_values(np.asarray(values))
+            else:
+                fields[role] = (group_hashes if role == "groups" else checked_weights)(from_vector(np.asarray(values)))
+        except CellError as error:
+            raise ValueError(f"row {start + error.row + 1} of {_KEYWORDS[role]} {error.problem}") from None
+    return fields

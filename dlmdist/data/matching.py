@@ -10,8 +10,8 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.data.source import Source
+from dlmdist.settings.reading import Column
 
-Column = str | int
 _LISTED = 8
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from itertools import chain, groupby
+from functools import cached_property, partial
+from itertools import chain, groupby, islice
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,22 @@ class Dataset:
         jobs = [(ascending[cuts[i] : cuts[i + 1]] - self.starts[i], columns, *self._readers[i]) for i in wanted]
         return self.runner.hold(_arrange, order, *self.runner.hold_each(_pick_from_part, jobs))
 
+    def hold_shards(self, count: int, function: Callable[..., Any], *arguments: Any) -> list[Held]:
+        """`function(parts, *arguments)` for each of at most `count` runs of consecutive parts, of about equal rows.
+
+        `parts` holds a `(part_number, start_position, read)` for each part of the run. Nothing is read until `read()`
+        is called, which yields the part's blocks. The results stay with the workers.
+        """
+        starts = self.starts
+        middles = (starts[:-1] + starts[1:]) // 2
+        shards = np.minimum(middles * count // max(1, self.rows), count - 1)
+        jobs = []
+        for shard in np.unique(shards):
+            numbers = np.flatnonzero(shards == shard).tolist()
+            places = tuple((number, int(starts[number]), len(self._readers[number])) for number in numbers)
+            jobs.append((function, places, *chain.from_iterable(self._readers[at] for at in numbers), *arguments))
+        return self.runner.hold_each(_on_shard, jobs)
+
     @cached_property
     def starts(self) -> np.ndarray:
         """Each part's first position, and then the number of rows."""
@@ -134,6 +150,12 @@ def _on_placed_blocks(function: Callable[..., Result], count: int, *rest: Any) -
         results.append(function(block, start, *rest[1:count]))
         start += len(block)
     return results
+
+
+def _on_shard(function: Callable[..., Result], places: tuple[tuple[int, int, int], ...], *rest: Any) -> Result:
+    items = iter(rest)
+    parts = [(number, start, partial(next(items), *islice(items, length - 1))) for number, start, length in places]
+    return function(parts, *items)
 
 
 def _whole(read: Callable[..., Iterator[Block]], *sources: Any) -> Block:

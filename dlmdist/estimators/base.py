@@ -14,6 +14,7 @@ from dlmdist.data.classes import class_array
 from dlmdist.data.opening import open_matching, open_table
 from dlmdist.engine.applying import each_block
 from dlmdist.engine.whole_file import PathLike
+from dlmdist.settings.reading import ReadSettings
 from dlmdist.storage.model_file import write_model
 
 
@@ -91,11 +92,15 @@ class CertifiedEstimator(BaseEstimator):
     def _precomputed(self) -> bool:
         return False
 
-    def _training_table(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Table:
-        return _warn(open_table(X, y, id=id, ignore=ignore, precomputed=self._precomputed))
+    def _training_table(self, X: Any, y: Any, *, sample_weight: Any = None, **keywords: Any) -> Table:
+        """The keywords are those of `fit`: the fields of `ReadSettings`, with `sample_weight` for its `weights`."""
+        settings = ReadSettings(**{"weights": sample_weight} | keywords)
+        return _warn(open_table(X, y, settings, precomputed=self._precomputed))
 
-    def _matching_table(self, X: Any, y: Any = None) -> Table:
-        return _warn(open_matching(X, self._model.schema, y, precomputed=self._precomputed, model=self._model))
+    def _matching_table(self, X: Any, y: Any = None, **roles: Any) -> Table:
+        """`roles` are `training_roles`, `groups` and `weights`, as `open_matching` takes them."""
+        model = self._model
+        return _warn(open_matching(X, model.schema, y, precomputed=self._precomputed, model=model, **roles))
 
     def _map_features(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
         """The picklable `function` of each block's features, side by side, joined in row order."""

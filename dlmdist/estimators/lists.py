@@ -112,15 +112,30 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         self.verbose = verbose
         self.workdir = workdir
 
-    def fit(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        id: str | None = None,
+        ignore: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        missing: Sequence[str | float] = (),
+        encoding: str | None = None,
+    ) -> Self:
         """Trains on an array, a table or paths. `y` is the labels, or the name of their column.
 
-        `id` names a column of row names, and `ignore` columns to leave out.
+        `id` names a column of row names, and `ignore` columns to leave out. `keep` names columns to use although they
+        look like a clock, a counter or a name, and `categorical` columns whose numbers are codes. `missing` gives
+        further markers of a missing value, and `encoding` the encoding of text files.
         """
         from dlmdist.search.training import train
 
         settings = Settings(**{name: getattr(self, name, None) for name in Settings.__struct_fields__})
-        table = self._training_table(X, y, id=id, ignore=ignore)
+        table = self._training_table(
+            X, y, id=id, ignore=ignore, keep=keep, categorical=categorical, missing=missing, encoding=encoding
+        )
         with show_progress() if self.verbose else compile_notice() as progress:
             return self._adopt(train(Dataset(table, Runner()), settings, workdir=self.workdir, progress=progress))
 
@@ -241,10 +256,10 @@ class SetCoveringMachine(DecisionListMachine):
         super().__init__(**{name: given[name] for name in DecisionListMachine._get_param_names()})
         self.form = form
 
-    def fit(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Self:
+    def fit(self, X: Any, y: Any, **keywords: Any) -> Self:
         if self.form is None:  # to `Settings`, that would mean a decision list
             raise ValueError('form must be "auto", "conjunction" or "disjunction", not None')
-        return super().fit(X, y, id=id, ignore=ignore)
+        return super().fit(X, y, **keywords)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
