@@ -1,0 +1,65 @@
+"""Hashes of whole rows that do not depend on the container, the number type or dense or sparse storage.
+
+Values are rounded to float32 first, so that a table and its float32 copy hash alike.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dlmdist.data.blocks import Block
+from dlmdist.data.schema import category_code
+from dlmdist.scores.compiled import kernel
+from dlmdist.scores.metric import is_dense, read_only
+
+
+def hash_features(features: Any) -> np.ndarray:
+    """A uint64 for each row. It is 0 for a row of zeros."""
+    keys = mix(np.arange(1, features.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    if is_dense(features):
+        return mix(_weighted_sums(read_only(np.ascontiguousarray(features)), keys))
+    cells = _weighted_sums(read_only(features.data[:, None]), np.ones(1, np.uint64)) * keys[features.indices]
+    return mix(np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[features.indptr]))
+
+
+def hash_rows(block: Block) -> np.ndarray:
+    """A uint64 for each row's features and label. It is 0 where the features are all zero."""
+    features = hash_features(block.features)
+    return mix(features + label_numbers(block).view(np.uint32)) * (features != 0)
+
+
+def label_numbers(block: Block) -> np.ndarray:
+    """Each row's label as a float32. Text stands as its category code."""
+    assert block.labels is not None
+    if block.label_names is None and block.labels.dtype.kind in "biuf":
+        numbers = block.labels
+    else:
+        found, inverse = block.distinct_labels()
+        numbers = np.array([category_code(each) if isinstance(each, str) else each for each in found.tolist()])[inverse]
+    with np.errstate(over="ignore"):
+        return np.asarray(numbers.astype(np.float32) + np.float32(0))
+
+
+def mix(words: np.ndarray) -> np.ndarray:
+    """A one-to-one scrambling of uint64 words that leaves 0 as it is."""
+    for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        words = words * np.uint64(multiplier)
+        words ^= words >> np.uint64(32)
+    return words
+
+
+@kernel
+def _weighted_sums(features: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    totals, values = np.empty(len(features), np.uint64), np.empty(len(keys), np.float32)
+    bits = values.view(np.uint32)
+    for r in range(len(features)):
+        row = features[r]
+        for j in range(len(keys)):
+            value = np.float32(row[j]) + np.float32(0)  # one pattern for both zeros, and below for all NaNs
+            values[j] = value if value == value else np.float32(np.inf)
+        total = np.uint64(0)
+        for j in range(len(keys)):
+            word = np.uint64(bits[j])
+            total += (word ^ (word >> np.uint64(19))) * keys[j]  # whole numbers have only zeros in their low bits
+        totals[r] = total
+    return totals
