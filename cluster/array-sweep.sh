@@ -14,4 +14,5 @@ delta=0.05
 metric=${metrics[SLURM_ARRAY_TASK_ID]}
 # By the length of the list and not of the array, so that running one index again gives it the same share.
 share=$(LC_ALL=C awk -v delta=$delta -v fits=${#metrics[@]} 'BEGIN { printf "%.17g", delta / fits }')
+unset OMP_NUM_THREADS # or a value from the submitting shell would limit the threads
 exec dlmdist train "$@" --metric "$metric" --delta "$share" -o "model-$metric.json"

@@ -5,4 +5,5 @@
 #SBATCH --mem=4G
 #SBATCH --time=01:00:00
 
+unset OMP_NUM_THREADS # or a value from the submitting shell would limit the threads
 exec dlmdist train "$@"

@@ -11,6 +11,7 @@
 set -u
 
 most_restarts=10
+unset OMP_NUM_THREADS # or a value from the submitting shell would limit the threads
 
 requeue() {
     if ((${SLURM_RESTART_COUNT:-0} < most_restarts)); then

@@ -1,6 +1,7 @@
 """The `dlmdist` command: its subcommands, and how each way of ending becomes an exit status."""
 
 import errno
+import io
 import os
 import sys
 import traceback
@@ -46,6 +47,8 @@ def _dlmdist(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results keep every letter, also in a batch job's ASCII locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     status = run(sys.argv[1:])
     if status:  # Python would try again, and complain, about output that could not be written
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -10,7 +10,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from dlmdist.cli.options import tell
 from dlmdist.engine.clusters import batch
+from dlmdist.engine.rehearsal import rehearsal
+from dlmdist.engine.whole_file import check_writable
 
 
 def submit(
@@ -36,6 +39,9 @@ def submit(
     setup: Annotated[
         list[str] | None, Option(metavar="CODE", help="Shell code to run first, such as 'module load mpich'.")
     ] = None,
+    check: Annotated[
+        bool, Option(help="Whether to try the command's files and settings first. Not for files that appear later.")
+    ] = True,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the job script instead of submitting it.")] = False,
 ) -> None:
     """Run a dlmdist command as a Slurm, PBS, LSF or SGE job."""
@@ -54,25 +60,47 @@ def submit(
         directives=directive or (),
         setup=setup or (),
     )
-    _check_command(context.find_root(), command, nodes)
+    parsed = _parse_command(context.find_root(), command, nodes)
     script = batch.script(system, job)
+    try:
+        if check:
+            _rehearse(parsed, log)
+    except (ValueError, OSError) as error:
+        if not dry_run:
+            raise
+        tell(f"warning: this job would fail: {error}")  # the script may be meant for another machine
     if dry_run:
         sys.stdout.buffer.write(os.fsencode(script))
     else:
         batch.send(system, script)
 
 
-def _check_command(root: Any, words: list[str], nodes: int) -> None:
+def _parse_command(root: Any, words: list[str], nodes: int) -> Any:
     """Parses the command now, so that a slip does not show only after hours in the queue."""
     name, *arguments = words
     command = None if name == "submit" else root.command.get_command(root, name)
     if command is None:
         raise ValueError(f"after --, give a dlmdist command such as train, not {name!r}")
-    given = command.make_context(name, arguments, parent=root).params
-    if "-" in given.get("data", ()):
+    parsed = command.make_context(name, arguments, parent=root)
+    given = parsed.params
+    if "-" in (given.get("data") or ()):
         raise ValueError("a batch job has no standard input; give it files")
     if nodes > 1 and given.get("workers", 0) == 0:
         raise ValueError(f"this {name} command would run whole on each node; use --nodes 1")
+    return parsed
+
+
+def _rehearse(parsed: Any, log: Path | None) -> None:
+    """Lets the command check its settings, its model and its output, and open its data, but do no work."""
+    if log and not os.path.exists(log):
+        check_writable(log)
+    if parsed.params.get("data"):  # the other commands would run to their end
+        with parsed, rehearsal():
+            parsed.command.invoke(parsed)
+    if workdir := parsed.params.get("workdir"):
+        from dlmdist.engine.workdir import Workdir
+
+        Workdir(workdir).check()
 
 
 def _program() -> str:

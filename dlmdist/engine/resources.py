@@ -9,6 +9,7 @@ from dlmdist.engine.runner import Runner
 
 _KEPT_SHARE = 0.2
 _MAX_KEPT_BYTES = 300_000_000
+"""A worker gives at most this share of its memory, and about this many bytes, to a table between passes."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Resources:
     """Bytes that the smallest worker may use."""
     reserved: int = 0
     """What it has besides, which a plan has already given to the process and the data."""
+    usable_share: float = limits.USABLE_MEMORY
+    """The share of `memory` that a plan may fill. It is less where the user's workers spill or pause early."""
 
     @property
     def threads_each(self) -> int:
@@ -34,9 +37,8 @@ class Resources:
 def resources(runner: Runner) -> Resources:
     if runner.client is None:
         return Resources(1, runner.threads, limits.memory())
-    # Not `scheduler_info`, which may be stale and lists only a few workers.
-    workers = runner.client.sync(runner.client.scheduler.identity, n_workers=-1)["workers"].values()
-    threads = sum(worker["nthreads"] for worker in workers)
-    # Workers with no stated limit, and those yet to come, are taken to be like this machine.
-    memory = min((worker["memory_limit"] for worker in workers if worker["memory_limit"]), default=None)
-    return Resources(max(1, len(workers)), max(1, threads), int(memory or limits.memory()))
+    workers = runner.workers().values()
+    # Workers with no stated limit are taken to be like this machine.
+    memory = min((worker.memory for worker in workers if worker.memory), default=None) or limits.memory()
+    share = min((worker.usable_share for worker in workers if worker.memory), default=limits.USABLE_MEMORY)
+    return Resources(len(workers), sum(worker.threads for worker in workers), int(memory), usable_share=share)

@@ -3,22 +3,25 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from dataclasses import dataclass, is_dataclass
+from functools import cached_property
 from itertools import cycle
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import dask.threaded
 from dask.base import is_dask_collection
 from dask.sizeof import sizeof
-from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from dlmdist.data.blocks import Block
 from dlmdist.engine.blas import serial_blas
-from dlmdist.engine.clusters import ClusterError
+from dlmdist.engine.clusters import limits
+from dlmdist.engine.rehearsal import end_rehearsal
+
+if TYPE_CHECKING:
+    from dlmdist.engine.clusters.monitor import ClusterMonitor, WorkerInfo
 
 Result = TypeVar("Result")
 Job = tuple[Any, ...]
@@ -28,6 +31,9 @@ Held = Any
 Progress = Callable[[str, int, int | None], None]
 """Called with a stage's name, the steps done, and their total if it is known."""
 
+_changing_config = threading.Lock()
+"""Dask's configuration is global, so two threads that changed it at once would restore each other's values."""
+
 
 def silent(stage: str, done: int, total: int | None) -> None:
     """The progress callback that shows nothing."""
@@ -35,17 +41,31 @@ def silent(stage: str, done: int, total: int | None) -> None:
 
 class Runner:
     def __init__(self, threads: int | None = None, *, local: bool = False) -> None:
-        self.client: Any = None if local else _active_client()
-        self._local_threads = threads or dask.config.get("num_workers", None) or CPU_COUNT
-        if self.client:
-            from dlmdist.engine.clusters.tuning import tune
+        end_rehearsal()
+        self.client: Any = None if local else active_client()
+        self._given_threads = threads or dask.config.get("num_workers", None)
 
-            tune(self.client)
+    @cached_property
+    def _local_threads(self) -> int:
+        return int(self._given_threads or limits.threads())
+
+    @cached_property
+    def _monitor(self) -> "ClusterMonitor":
+        """Made on first use, which checks the cluster before it is sent any work."""
+        from dlmdist.engine.clusters.monitor import ClusterMonitor
+
+        monitor = ClusterMonitor(self.client)
+        monitor.workers()
+        return monitor
+
+    def workers(self) -> dict[str, "WorkerInfo"]:
+        """The cluster's workers by address. If it has none, this waits for the first."""
+        return self._monitor.workers()
 
     @property
     def threads(self) -> int:
         """How many tasks can run at once."""
-        return max(1, sum(self.client.nthreads().values())) if self.client else self._local_threads
+        return sum(worker.threads for worker in self.workers().values()) if self.client else self._local_threads
 
     def map(self, function: Callable[..., Result], jobs: Iterable[Job]) -> list[Result]:
         """`function(*job)` for each job, side by side. A job may hold `Held` values and Dask delayed objects."""
@@ -85,41 +105,30 @@ class Runner:
         if not self.client:
             return _run(function, self, *arguments)
         recipe = _Recipe(function, arguments)
-        self._copies(recipe, self.client.nthreads())
+        self._copies(recipe, self.workers())
         return recipe
 
     def fetch(self, held: list[Held]) -> list[Any]:
-        if not self.client:
-            return held
-        from distributed.scheduler import KilledWorker, NoWorkerError
-
-        try:
-            return list(self.client.gather(held))
-        except KilledWorker as error:
-            cause = f"{error.allowed_failures + 1} workers died on one task, perhaps for lack of memory"
-        except NoWorkerError as error:
-            cause = f"every worker is gone, and none came within {error.timeout:g} seconds"
-        except CancelledError as error:
-            cause = f"the cluster gave up the work: {error}"
-        raise ClusterError(cause)
+        return self._monitor.gather(held) if self.client else held
 
     def _submit(self, function: Callable[..., Any], jobs: list[Job]) -> list[Held]:
+        client = self._monitor.client
         # Rows that the client holds travel inside their tasks, so that the scheduler can send them again.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+        with _changing_config, dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
             if any(is_dask_collection(item) for job in jobs for item in job):
                 # As one graph. Otherwise Dask would load every partition before it used the first.
-                return list(self.client.compute(_delayed(function, jobs)))
+                return list(client.compute(_delayed(function, jobs)))
             # A name for each call, since Dask ignores where the inputs are once many tasks share a name.
             name = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid4().hex}"
             keys, whole_jobs = [(name, at) for at in range(len(jobs))], [(function, *job) for job in jobs]
-            return list(self.client.map(_run_job, whole_jobs, key=keys, pure=False)) if jobs else []
+            return list(client.map(_run_job, whole_jobs, key=keys, pure=False)) if jobs else []
 
     def _deal(self, jobs: list[Job]) -> list[Job]:
         """Puts one worker's copy in the place of each replicated value. Dask then sends the task to that worker."""
         recipes = {item for job in jobs for item in job if isinstance(item, _Recipe)}
         if not recipes:
             return jobs
-        workers = self.client.nthreads() or {None: 1}  # with no worker, the first to come takes everything
+        workers = {address: worker.threads for address, worker in self.workers().items()}
         copies = {recipe: self._copies(recipe, workers) for recipe in recipes}
         turns = [worker for turn in range(max(workers.values())) for worker in workers if workers[worker] > turn]
         return [
@@ -127,14 +136,16 @@ class Runner:
             for job, worker in zip(jobs, cycle(turns))
         ]
 
-    def _copies(self, recipe: "_Recipe", workers: Iterable[str | None]) -> dict[str | None, Held]:
-        def order(worker: str | None) -> Held:
-            where = {"workers": [worker], "allow_other_workers": True} if worker else {}
+    def _copies(self, recipe: "_Recipe", workers: Iterable[str]) -> dict[str, Held]:
+        from dlmdist.engine.clusters.monitor import REPLICA_PREFIX
+
+        def order(worker: str) -> Held:
             own = (
                 self._copies(item, workers)[worker] if isinstance(item, _Recipe) else item for item in recipe.arguments
             )
             job = (recipe.name, recipe.function, *own)
-            return self.client.submit(_make_once, *job, key=f"replica-{uuid4().hex}", **where)
+            key = f"{REPLICA_PREFIX}-{uuid4().hex}"
+            return self.client.submit(_make_once, *job, key=key, workers=[worker], allow_other_workers=True)
 
         recipe.copies = {worker: recipe.copies.get(worker) or order(worker) for worker in workers}
         return recipe.copies
@@ -151,7 +162,7 @@ def _delayed(function: Callable[..., Any], jobs: list[Job]) -> list[Any]:
 class _Recipe:
     def __init__(self, function: Callable[..., Any], arguments: Job) -> None:
         self.function, self.arguments, self.name = function, arguments, uuid4().hex
-        self.copies: dict[str | None, Held] = {}
+        self.copies: dict[str, Held] = {}
 
 
 @dataclass
@@ -167,13 +178,10 @@ def _make_once(name: str, function: Callable[..., Any], *arguments: Any) -> _Rep
     """A worker that takes over the tasks of a lost one uses the copy that it has."""
     from distributed import get_worker
 
-    from dlmdist.engine.clusters.tuning import keep_in_memory
-
     with _replicating:
         if (replica := _replicas.get(name)) is None:
-            keep_in_memory(get_worker(), replica := _Replica(None))
-            replica.value = _run(function, Runner(get_worker().state.nthreads, local=True), *arguments)
-            _replicas[name] = replica
+            runner = Runner(get_worker().state.nthreads, local=True)
+            replica = _replicas[name] = _Replica(_run(function, runner, *arguments))
     return replica
 
 
@@ -186,7 +194,8 @@ sizeof.register(Block, weigh)
 sizeof.register(_Replica, lambda _: 1 << 26)  # too much to be moved, and too little to be spilled
 
 
-def _active_client() -> Any:
+def active_client() -> Any:
+    """The `distributed.Client` that a new `Runner` would use, or None."""
     distributed = sys.modules.get("distributed")  # without the import there can be no client
     if distributed is None:
         return None

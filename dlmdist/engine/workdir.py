@@ -23,11 +23,15 @@ import numpy as np
 import xxhash
 from dask.utils import format_bytes
 
-FORMAT = 1
+from dlmdist.engine.whole_file import DRAFT_SUFFIX, whole_file
+
+FORMAT = 2
 SPARE_BYTES = 4 << 20
 """What stores leave free, for checkpoints and the model."""
 _CHECKPOINT_SECONDS = 2.0
+"""The least time between two checkpoints."""
 _ABANDONED_SECONDS = 3600
+"""A draft of this age was left by a killed run."""
 
 _log = logging.getLogger("dlmdist")
 
@@ -58,6 +62,7 @@ class Workdir:
 
     def create(self) -> None:
         if not self.local:
+            self.check()
             return
         root = Path(self.root)
         root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -65,10 +70,24 @@ class Workdir:
         if root.stat().st_uid != os.geteuid() and not _has_own_files_under(root):
             raise ValueError(f"{root} belongs to another user, who could read the data; give a workdir of your own")
         root.chmod(0o700)
-        for draft in root.rglob("*.partial"):  # left by killed runs
+        for draft in root.rglob(f"*{DRAFT_SUFFIX}"):
             with suppress(FileNotFoundError):
                 if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     draft.unlink()
+
+    def check(self) -> None:
+        """Raises an error if nothing could be written here. It creates no folder and no bucket."""
+        if self.local:
+            if not (os.path.isdir(parent := self._nearest_existing()) and os.access(parent, os.W_OK)):
+                raise ValueError(f"cannot make the workdir {self.url}: {parent} is not a folder that you can write to")
+            return
+        name = f"{uuid4().hex}{DRAFT_SUFFIX}"
+        try:  # a write is the only test that needs no more rights than the fit does
+            self._put(name, b"")
+        except OSError as error:
+            raise ValueError(f"cannot write to the workdir {self.url}: {error}") from None
+        with suppress(OSError):
+            self.files.rm_file(f"{self.root}/{name}")
 
     def free_bytes(self) -> float:
         """What a store may take: the free space, and what the largest earlier store holds, since it may be this one."""
@@ -80,11 +99,10 @@ class Workdir:
         return nbytes + SPARE_BYTES <= self.free_bytes()
 
     def _free_now(self) -> float:
-        if not self.local:
-            return np.inf
-        return shutil.disk_usage(
-            next(each for each in (Path(self.root), *Path(self.root).parents) if each.exists())
-        ).free
+        return shutil.disk_usage(self._nearest_existing()).free if self.local else np.inf
+
+    def _nearest_existing(self) -> Path:
+        return next(each for each in (Path(self.root), *Path(self.root).parents) if each.exists())
 
     def store(self, key: str, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str, fill: float) -> "Store":
         """`fill` must be a value that is never written: it marks a missing chunk.
@@ -113,22 +131,26 @@ class Workdir:
 
     def write(self, name: str, content: bytes) -> bool:
         """Returns False, with a warning, if the disk is full."""
-        path = f"{self.root}/{name}"
-        draft = f"{path}.{uuid4().hex}.partial"
         try:
-            if self.local and not os.path.isdir(self.root):  # purged during the run
-                self.create()
-            self.files.makedirs(path.rpartition("/")[0], exist_ok=True)
-            self.files.pipe_file(draft, content)
-            self.files.mv(draft, path)
-        except BaseException as error:
-            with suppress(OSError):
-                self.files.rm_file(draft)
+            self._put(name, content)
+        except OSError as error:
             if not _is_full(error):
                 raise
             warnings.warn(f"{self.url} is full; the fit goes on, but could not resume from here", stacklevel=1)
             return False
         return True
+
+    def _put(self, name: str, content: bytes) -> None:
+        path = f"{self.root}/{name}"
+        if self.local and not os.path.isdir(self.root):  # purged during the run
+            self.create()
+        if self.local or self.root.startswith("/"):  # an object store has no folders, and would make a misspelt bucket
+            self.files.makedirs(path.rpartition("/")[0], exist_ok=True)
+        if self.local:
+            with whole_file(path) as file:
+                file.write(content)
+        else:
+            self.files.pipe_file(path, content)
 
 
 def _has_own_files_under(folder: Path) -> bool:
@@ -145,8 +167,8 @@ def _bytes_in(folder: Path) -> int:
     return total
 
 
-def _is_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+def _is_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, and plain lines in a batch log."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,10 +10,9 @@ from time import monotonic
 
 from numba.core import event
 
-from dlmdist.engine.runner import Progress, Runner, silent
+from dlmdist.engine.runner import Progress, active_client, silent
 from dlmdist.report.text import printable
-from dlmdist.scores.kernel_cache import SUFFIX
-from dlmdist.scores.sums import dense_sums
+from dlmdist.scores import kernel_cache
 
 SECONDS_BETWEEN_LINES = 10.0
 
@@ -40,9 +40,9 @@ class _CompileNotice(event.Listener):
     """Once in a process is enough, however many fits it runs."""
 
     def on_start(self, started: event.Event) -> None:
-        kernel = started.data["dispatcher"]
-        if kernel.py_func.__module__.startswith("dlmdist"):
-            self.say(kernel.stats.cache_path)
+        compiled = started.data["dispatcher"]
+        if compiled.py_func.__module__.startswith("dlmdist"):
+            self.say(compiled.stats.cache_path)
 
     def on_end(self, ended: event.Event) -> None:
         pass
@@ -57,13 +57,13 @@ class _CompileNotice(event.Listener):
 
 def _announce_workers_compiling() -> None:
     """Their compilers cannot be heard from here, but they share this process's cache."""
-    if Runner().client and hasattr(dense_sums, "stats"):  # it has none when the JIT is switched off
-        cache = dense_sums.stats.cache_path
-        if cache is None or not any(Path(cache).glob(f"*{SUFFIX}")):
-            _CompileNotice.say(cache)
+    if active_client() and not os.environ.get("NUMBA_DISABLE_JIT"):
+        folder = kernel_cache.folder()
+        if folder is None or not any(Path(folder).glob(f"*{kernel_cache.SUFFIX}")):
+            _CompileNotice.say(folder)
 
 
-class _Teller(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(record.getMessage()), file=sys.stderr, flush=True)  # a bar replaces sys.stderr while it runs
 
@@ -71,15 +71,15 @@ class _Teller(logging.Handler):
 @contextmanager
 def _log_shown() -> Iterator[None]:
     """The engine logs what a user should know, such as that a run resumes from a checkpoint."""
-    logger, teller = logging.getLogger("dlmdist"), _Teller()
+    logger, handler = logging.getLogger("dlmdist"), _StderrHandler()
     level = logger.level
-    logger.addHandler(teller)
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
         yield
     finally:
         logger.setLevel(level)
-        logger.removeHandler(teller)
+        logger.removeHandler(handler)
 
 
 class _Lines:

@@ -29,9 +29,9 @@ def fused_leaf(function: Function) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     # Unless fast-math is refused by name, a kernel inherits it from whichever caller is compiled first.
-    compiled: Any = numba.njit(**{"nogil": True, "error_model": "numpy", "fastmath": False, **options})(function)
+    compiled = numba.njit(**{"nogil": True, "error_model": "numpy", "fastmath": False, **options})(function)
     if is_jitted(compiled):  # it is not when the JIT is switched off
-        compiled._cache = KernelCache(compiled)
+        cast(Any, compiled)._cache = KernelCache(compiled)
     return cast(Function, compiled)
 
 

@@ -34,10 +34,7 @@ class KernelCache(caching.NullCache):
 
     @cached_property
     def _storage(self) -> Any:
-        """It knows the folder, and turns compiled code into plain values. None if no folder is writable."""
-        with suppress(RuntimeError, OSError):
-            return caching.CompileResultCacheImpl(self._dispatcher.py_func)
-        return None
+        return _storage_for(self._dispatcher.py_func)
 
     @property
     def cache_path(self) -> str | None:
@@ -71,6 +68,19 @@ class KernelCache(caching.NullCache):
         options = [getattr(numba.config, name) for name in ("BOUNDSCHECK", "OPT")]
         sources = repr([variant, *compiler, *options, *_describe(self._dispatcher, package, {})])
         return Path(self._storage.locator.get_cache_path(), name), sources.encode()
+
+
+def folder() -> str | None:
+    """Where the kernels of this subpackage are kept, if anywhere."""
+    storage = _storage_for(folder)
+    return storage and storage.locator.get_cache_path()
+
+
+def _storage_for(function: Any) -> Any:
+    """It knows the folder, and turns compiled code into plain values. None if no folder is writable."""
+    with suppress(RuntimeError, OSError):
+        return caching.CompileResultCacheImpl(function)
+    return None
 
 
 def _checksum(sources: bytes, content: bytes) -> bytes:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from dlmdist.certificate.border_code import THRESHOLD, Codebook
 from dlmdist.data.schema import Schema
 from dlmdist.data.source import PART_BYTES
-from dlmdist.engine.clusters.limits import USABLE_MEMORY
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.resources import Resources, format_bytes, resources
 from dlmdist.engine.sample import sample_bytes
@@ -39,7 +38,7 @@ class Plan:
 
     @property
     def fits(self) -> bool:
-        return self.memory <= USABLE_MEMORY * self.have.memory
+        return self.memory <= self.have.usable_share * self.have.memory
 
     def describe(self) -> str:
         dataset, options, book, have = self.dataset, self.options, self.book, self.have
@@ -97,7 +96,7 @@ def _estimated(
         sample = 0 if options.greedy else sample_bytes(dataset, book.sample, book.pool)
     has_products = options.metric != "precomputed" and book.kinds != (THRESHOLD,)
     searched = sample + has_products * 4 * min(sample, book.sample * book.columns)  # a float32 copy, if it is dense
-    left = max(1, int(USABLE_MEMORY * have.memory) - always - searched)
+    left = max(1, int(have.usable_share * have.memory) - always - searched)
     needs = estimate(options, book, dataset.schema, replace(have, memory=left, reserved=have.memory - left), workdir)
     drawing = 3 * sample + reading  # the pieces, joined, and in the order of the draw
     return Plan(

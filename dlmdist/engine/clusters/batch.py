@@ -1,6 +1,7 @@
 """Job scripts for Slurm, PBS, LSF and SGE. A job asks for all its nodes at once, and its tasks form the cluster."""
 
 import math
+import os
 import re
 import shlex
 import shutil
@@ -10,10 +11,17 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from dlmdist.engine.clusters.ticket import ClusterError
+from dlmdist.engine.clusters.waiting import ClusterError
 
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9_.@/+-]")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_OF_THIS_LAUNCH = re.compile(r"OMPI_COMM_WORLD_.*|PMIX?_(RANK|SIZE)|MPI_LOCAL.*|PALS_(RANKID|LOCAL_.*)|ALPS_APP_PE")
+_OF_THIS_SLURM_JOB = re.compile(r"SLURM_(?!(CONF|CONF_SERVER|JWT|CLUSTERS|MPI_TYPE)$).*")
+"""Slurm replaces only some of these in a new job, and srun takes the rest for its own options."""
+_SGE_MEMORY = ("mem_free", "m_mem_free", "virtual_free", "h_rss", "h_data", "h_vmem")
+"""The resources by which sites hand out memory, with those that merely reserve it first."""
+_FORWARDED = '"${!DLMDIST_@}" "${!NUMBA_@}" "${!PYTHONPATH@}" "${!LD_LIBRARY_PATH@}"'
+"""The names of the variables that every task needs, as bash lists them."""
 
 
 class System(StrEnum):
@@ -54,7 +62,7 @@ def script(system: System, job: Job) -> str:
     lines += ["set -e", shlex.join(["cd", str(job.folder)])]
     if job.log:
         lines.append(f"exec >>{shlex.quote(str(job.log))} 2>&1")
-    lines += [*job.setup, shlex.join(["exec", *_launcher(system, job), *job.command])]
+    lines += [*_limits(system, job), *job.setup, *_start(system, job)]
     return "\n".join(lines) + "\n"
 
 
@@ -63,8 +71,15 @@ def send(system: System, text: str) -> None:
     program = _DIALECTS[system][2]
     if not shutil.which(program):
         raise ClusterError(f"{program} was not found; submit from a login node, or print the script with --dry-run")
-    if status := subprocess.run([program], input=text.encode(errors="surrogateescape"), check=False).returncode:
+    content = text.encode(errors="surrogateescape")
+    if status := subprocess.run([program], input=content, env=_job_environment(), check=False).returncode:
         raise ClusterError(f"{program} refused the job, with status {status}")
+
+
+def _job_environment() -> dict[str, str]:
+    """This process's variables, less those that describe the job or the launch that it is part of."""
+    stale = [_OF_THIS_LAUNCH, _OF_THIS_SLURM_JOB] if "SLURM_JOB_ID" in os.environ else [_OF_THIS_LAUNCH]
+    return {name: value for name, value in os.environ.items() if not any(each.fullmatch(name) for each in stale)}
 
 
 def parse_memory(text: str) -> int:
@@ -86,14 +101,29 @@ def parse_walltime(text: str) -> int:
     return seconds
 
 
-def _launcher(system: System, job: Job) -> list[str]:
+def _limits(system: System, job: Job) -> Iterator[str]:
+    """Lines that give each task the job's own limits, whatever the submitting shell had set."""
     if system == System.SLURM:
-        return ["srun", f"--cpus-per-task={job.cores}"] if job.nodes > 1 else []
-    # A task for each core is the one layout that every mpiexec makes without options of its own.
+        yield "unset OMP_NUM_THREADS" + (" SLURM_MEM_PER_CPU SLURM_MEM_PER_GPU" if job.mebibytes else "")
+        return
     tasks_on_node = job.cores if job.nodes > 1 else 1
-    words = ["mpiexec", "-n", str(job.nodes * job.cores)] if job.nodes > 1 else []
-    words += ["env", f"DLMDIST_CORES={job.cores // tasks_on_node}"]
-    return [*words, f"DLMDIST_MEMORY_MB={math.ceil(job.mebibytes / tasks_on_node)}"] if job.mebibytes else words
+    yield f"export DLMDIST_TASKS={job.nodes * tasks_on_node} DLMDIST_CORES={job.cores // tasks_on_node}"
+    if job.mebibytes:
+        yield f"export DLMDIST_MEMORY_MB={math.ceil(job.mebibytes / tasks_on_node)}"
+
+
+def _start(system: System, job: Job) -> list[str]:
+    command = shlex.join(job.command)
+    if job.nodes == 1:
+        return [f"exec {command}"]
+    if system == System.SLURM:
+        return [f"exec srun --cpus-per-task={job.cores} {command}"]
+    # A task for each core is the one layout that every mpiexec makes without options of its own.
+    # Open MPI takes only its own variables to other nodes, so ours travel in the command.
+    return [
+        f'for name in {_FORWARDED}; do forwarded+=("$name=${{!name}}"); done',
+        f'exec mpiexec -n {job.nodes * job.cores} env "${{forwarded[@]}}" {command}',
+    ]
 
 
 def _slurm(job: Job) -> Iterator[str]:
@@ -110,7 +140,7 @@ def _slurm(job: Job) -> Iterator[str]:
 def _pbs(job: Job) -> Iterator[str]:
     yield from _labels(job, name="-N", account="-A")
     memory = f":mem={job.mebibytes}mb" if job.mebibytes else ""
-    yield from (f"-l select={job.nodes}:ncpus={job.cores}:mpiprocs={job.cores}{memory}", "-S /bin/bash", "-j oe")
+    yield from (f"-l select={job.nodes}:ncpus={job.cores}:mpiprocs={job.cores}{memory}", "-S /bin/bash", "-j oe", "-V")
     if job.seconds:
         yield f"-l walltime={_clock(job.seconds)}"
 
@@ -125,13 +155,27 @@ def _lsf(job: Job) -> Iterator[str]:
 
 def _sge(job: Job) -> Iterator[str]:
     yield from _labels(job, name="-N", account="-P")
-    yield from ("-S /bin/bash", "-cwd", "-j y")
+    yield from ("-S /bin/bash", "-cwd", "-j y", "-V")
     if (slots := job.nodes * job.cores) > 1:
         yield f"-pe {_plain(job.parallel_environment or ('mpi' if job.nodes > 1 else 'smp'))} {slots}"
     if job.mebibytes:
-        yield f"-l mem_free={math.ceil(job.mebibytes / job.cores)}M"  # for each slot
+        name, for_each_slot = _sge_memory_resource()
+        yield f"-l {name}={math.ceil(job.mebibytes / job.cores) if for_each_slot else job.mebibytes}M"
     if job.seconds:
         yield f"-l h_rt={_clock(job.seconds)}"
+
+
+def _sge_memory_resource() -> tuple[str, bool]:
+    """The resource that reserves memory at this site, and whether a request is multiplied by the slots.
+
+    As Grid Engine is shipped, none does: `mem_free` then only picks a node on which the whole amount is free.
+    """
+    consumable = {}
+    if shutil.which("qconf"):
+        listing = subprocess.run(["qconf", "-sc"], capture_output=True, text=True, check=False).stdout
+        consumable = {cells[0]: cells[5] for cells in map(str.split, listing.splitlines()) if len(cells) > 5}
+    name = next((name for name in _SGE_MEMORY if consumable.get(name, "NO") != "NO"), "mem_free")
+    return name, consumable.get(name) == "YES"
 
 
 def _labels(job: Job, *, name: str, account: str) -> Iterator[str]:

@@ -5,20 +5,24 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dlmdist.engine.clusters import limits
-from dlmdist.engine.clusters.crew import Crew
-from dlmdist.engine.clusters.launch import current_launch
-from dlmdist.engine.clusters.ticket import ClusterError, collect
+from dlmdist.engine.clusters.credentials import await_credentials
+from dlmdist.engine.clusters.launch import Launch, current_launch
+from dlmdist.engine.clusters.waiting import ClusterError
+from dlmdist.engine.clusters.worker_pool import WorkerPool
+from dlmdist.engine.rehearsal import is_rehearsal
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _LEAST_WORKER_BYTES = 200_000_000
-_first_meeting = threading.Lock()
+"""The memory below which a worker could not even load its libraries."""
+_first_block = threading.Lock()
+"""Taken for good by the first `connect` block under a launcher."""
 
 
 @contextmanager
@@ -29,61 +33,92 @@ def connect(
     *,
     dashboard: bool = False,
 ) -> Iterator["Client | None"]:
-    """Runs the fits and predictions inside the block on a cluster, and yields its client, or None for plain threads.
+    """Runs the fits and predictions inside the block on a cluster.
 
     Under srun or mpiexec, the tasks form the cluster. Only the first enters the block: the others serve as workers,
-    and then exit. `workers` is the number of worker processes to start in each task; with 0, each task works alone.
-    `scheduler` or `scheduler_file` names a cluster that already runs. `dashboard` serves Dask's pages on loopback.
+    and then exit.
+
+    Parameters
+    ----------
+    workers : int, optional
+        The number of worker processes to start in each task. With 0, each task works alone, on threads.
+    scheduler : str, optional
+        The address of a Dask scheduler that already runs.
+    scheduler_file : path, optional
+        The file in which such a scheduler has written its address.
+    dashboard : bool
+        Whether a cluster that dlmdist starts serves Dask's pages on loopback.
+
+    Yields
+    ------
+    distributed.Client or None
+        The cluster's client, or None if the work runs on threads of this process.
     """
+    _check_choice(workers, scheduler, scheduler_file)
+    if is_rehearsal():
+        yield None
+        return
     launch = current_launch()
-    _check(workers, scheduler, scheduler_file, launch.tasks)
-    size = int(launch.tasks > 1) if workers is None else workers
+    tasks = 1 if workers == 0 else _count_tasks(launch)
+    size = int(tasks > 1) if workers is None else workers
     if dashboard and not size:
         raise ValueError("--dashboard needs a cluster that dlmdist starts: add --workers")
-    with ExitStack() as stack:
-        if scheduler is not None or scheduler_file is not None:
-            from dlmdist.engine.clusters.joining import join, read_address
+    if scheduler or scheduler_file:
+        if tasks > 1:
+            raise ValueError(f"each of the {tasks} tasks would send the same job to the scheduler; start only one task")
+        from dlmdist.engine.clusters.joining import join, read_address
 
-            yield stack.enter_context(join(read_address(Path(scheduler_file)) if scheduler_file else str(scheduler)))
-        elif size:
-            if launch.tasks > 1 and not _first_meeting.acquire(blocking=False):
-                raise ClusterError("the other tasks left after the first `connect` block; do all the work in one")
-            stack.enter_context(_tidy_on_sigterm())
-            crew = stack.enter_context(closing(Crew(size, launch.tasks_here)))
-            crew.hire()
+        with join(read_address(Path(scheduler_file)) if scheduler_file else str(scheduler)) as client:
+            yield client
+    elif size:
+        _check_memory(size)
+        if tasks > 1 and not _first_block.acquire(blocking=False):
+            raise ClusterError("the other tasks left after the first `connect` block; do all the work in one")
+        with _tidy_on_sigterm(), closing(WorkerPool(size, launch.tasks_here)) as pool:
+            pool.spawn()
             if launch.rank > 0:
-                _serve(crew)
+                _serve(pool)
             from dlmdist.engine.clusters.hosting import host
 
-            yield stack.enter_context(host(crew, launch, size * launch.tasks, dashboard))
-        else:
-            if limits.cores() != os.cpu_count():
-                import dask
+            other_nodes = launch.tasks_here < tasks
+            with host(
+                pool, size * tasks, other_tasks=tasks > 1, other_nodes=other_nodes, dashboard=dashboard
+            ) as client:
+                yield client
+    else:
+        yield None
 
-                stack.enter_context(dask.config.set(num_workers=dask.config.get("num_workers", None) or limits.cores()))
-            yield None
 
-
-def _check(workers: int | None, scheduler: str | None, scheduler_file: object, tasks: int) -> None:
+def _check_choice(workers: int | None, scheduler: str | None, scheduler_file: object) -> None:
     if sum(choice is not None for choice in (workers, scheduler, scheduler_file)) > 1:
         raise ValueError("give only one of --workers, --scheduler and --scheduler-file")
     if "" in (scheduler, scheduler_file):
         raise ValueError("the scheduler's address or file name is empty")
-    if tasks > 1 and (scheduler or scheduler_file):
-        raise ValueError(f"each of the {tasks} tasks would send the same job to the scheduler; start only one task")
-    if workers is None:
-        return
-    if not hasattr(workers, "__index__") or workers < 0:
+    if workers is not None and (not hasattr(workers, "__index__") or workers < 0):
         raise ValueError(f"workers must be a whole number from 0, not {workers!r}")
+
+
+def _count_tasks(launch: Launch) -> int:
+    if launch.tasks is None:
+        raise ClusterError(
+            "this launcher does not say how many tasks it started; set DLMDIST_TASKS to their number, "
+            "or give --workers 0 to let each task work alone"
+        )
+    if launch.rank >= launch.tasks:
+        raise ClusterError(f"there are more than the {launch.tasks} tasks that DLMDIST_TASKS states")
+    return launch.tasks
+
+
+def _check_memory(workers: int) -> None:
     if workers > (most := max(1, limits.memory() // _LEAST_WORKER_BYTES)):
         raise ValueError(f"{workers} workers do not fit in {limits.memory() / 1e9:.1f} GB of memory; at most {most} do")
 
 
-def _serve(crew: Crew) -> None:
-    crew.start(collect())
-    crew.wait()
-    if crew.failure:
-        raise ClusterError(crew.failure)
+def _serve(pool: WorkerPool) -> None:
+    pool.start(await_credentials())
+    pool.wait()
+    if pool.failure:
+        raise ClusterError(pool.failure)
     sys.exit(0)
 
 

@@ -10,23 +10,25 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 import dask
 import psutil
-from distributed import Client, Scheduler, Security, SpecCluster
+from distributed import Client, Scheduler, SpecCluster
 
-from dlmdist.engine.clusters.crew import Crew
-from dlmdist.engine.clusters.launch import Launch
-from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, PrivateScheduler
-from dlmdist.engine.clusters.ticket import POLL_SECONDS, ClusterError, Ticket, patience, posted
+from dlmdist.engine.clusters.credentials import ClusterCredentials, new_keys, published
+from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, PrivateScheduler, tls_security
+from dlmdist.engine.clusters.waiting import POLL_SECONDS, ClusterError, wait_seconds
+from dlmdist.engine.clusters.worker_pool import WorkerPool
 
 _LOOPBACK = "127.0.0.1"
 _GOODBYE_SECONDS = 3
+"""How long the workers get to leave by themselves."""
 
 
 @contextmanager
-def host(crew: Crew, launch: Launch, workers: int, dashboard: bool) -> Iterator[Client]:
+def host(pool: WorkerPool, workers: int, *, other_tasks: bool, other_nodes: bool, dashboard: bool) -> Iterator[Client]:
     """Yields a client once `workers` workers have joined."""
-    security = Security.temporary()
+    certificate, key = new_keys()
+    security = tls_security(certificate, key)
     options = {
-        "host": _LOOPBACK if launch.tasks_here == launch.tasks else _address_for_other_nodes(),
+        "host": _address_for_other_nodes() if other_nodes else _LOOPBACK,
         "port": 0,
         "protocol": "tls",
         "security": security,
@@ -36,24 +38,24 @@ def host(crew: Crew, launch: Launch, workers: int, dashboard: bool) -> Iterator[
     specification = {"cls": Scheduler if dashboard else PrivateScheduler, "options": options}
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(DASK_SETTINGS))
-        stack.enter_context(dask.config.set({"distributed.scheduler.no-workers-timeout": patience()}))
+        stack.enter_context(dask.config.set({"distributed.scheduler.no-workers-timeout": wait_seconds()}))
         cluster = stack.enter_context(SpecCluster(scheduler=specification, security=security, silence_logs=LOG_LEVEL))
         stack.callback(_dismiss_workers, cluster)
-        ticket = Ticket(cluster.scheduler_address, security.tls_worker_cert, security.tls_worker_key)
-        crew.start(ticket)
-        with posted(ticket) if launch.tasks > 1 else nullcontext():
-            _await_workers(cluster.scheduler, crew, workers)
+        credentials = ClusterCredentials(cluster.scheduler_address, certificate, key)
+        pool.start(credentials)
+        with published(credentials) if other_tasks else nullcontext():
+            _await_workers(cluster.scheduler, pool, workers)
         if dashboard:
             print(f"Dashboard: http://{_LOOPBACK}:{cluster.scheduler.http_server.port}/", file=sys.stderr, flush=True)
         yield stack.enter_context(Client(cluster))
 
 
-def _await_workers(scheduler: Scheduler, crew: Crew, expected: int) -> None:
-    seconds = patience()
+def _await_workers(scheduler: Scheduler, pool: WorkerPool, expected: int) -> None:
+    seconds = wait_seconds()
     deadline = time.monotonic() + seconds
     while (arrived := len(scheduler.running)) < expected:
-        if crew.failure:
-            raise ClusterError(crew.failure)
+        if pool.failure:
+            raise ClusterError(pool.failure)
         if time.monotonic() > deadline:
             raise ClusterError(
                 f"only {arrived} of {expected} workers reached {scheduler.address} within {seconds:g} seconds; "

@@ -1,19 +1,19 @@
 """Connecting to a scheduler that the user runs. TLS keys come from Dask's own settings."""
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from distributed import Client, Security
 
-from dlmdist.engine.clusters.ticket import POLL_SECONDS, ClusterError, patience
+from dlmdist.engine.clusters.monitor import ClusterMonitor
+from dlmdist.engine.clusters.waiting import ClusterError, wait_for_file, wait_seconds
 
 
 @contextmanager
 def join(address: str) -> Iterator[Client]:
-    """Yields a client once the scheduler has a worker."""
+    """Yields a client once the scheduler has a worker, and both have this dlmdist."""
     security = Security()
     keys = security.get_tls_config_for_role("client")
     if address.startswith("tls://") and not (keys["ca_file"] and keys["cert"]):
@@ -26,24 +26,15 @@ def join(address: str) -> Iterator[Client]:
     except OSError as error:
         raise ClusterError(f"cannot connect to the scheduler at {address}: {error.__cause__ or error}") from None
     with client:
-        seconds = patience()
-        try:
-            client.wait_for_workers(1, timeout=seconds)
-        except TimeoutError:
-            raise ClusterError(
-                f"the scheduler at {address} got no worker within {seconds:g} seconds; DLMDIST_WAIT sets the time"
-            ) from None
+        monitor = ClusterMonitor(client)  # while it lives, an adaptive cluster keeps the worker that it started
+        monitor.workers()
         yield client
 
 
 def read_address(path: Path) -> str:
     """Waits for the file, since a job script often starts the scheduler just before."""
-    seconds = patience()
-    deadline = time.monotonic() + seconds
-    while not (path.exists() and path.stat().st_size):
-        if time.monotonic() > deadline:
-            raise ClusterError(f"no scheduler wrote {path} within {seconds:g} seconds; DLMDIST_WAIT sets the time")
-        time.sleep(4 * POLL_SECONDS)
+    if not wait_for_file(path, seconds := wait_seconds()):
+        raise ClusterError(f"no scheduler wrote {path} within {seconds:g} seconds; DLMDIST_WAIT sets the time")
     with suppress(ValueError, KeyError, TypeError):
         return str(json.loads(path.read_bytes())["address"])
     raise ValueError(f"{path} is not a Dask scheduler file")

@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from functools import cache
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's numbers for the batch script and for salloc's shell
-_JOB_NAMES = (
+_OPEN_MPI_NAMES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports")
+_OTHER_NAMES = (
     *("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "LSB_JOBID", "JOB_ID"),
-    *("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PALS_APID", "I_MPI_HYDRA_UUID"),
+    *("PMIX_NAMESPACE", "PALS_APID", "I_MPI_HYDRA_UUID"),
 )
+"""The variables that tell one launch from another."""
+_RANKS_WITHOUT_SIZE = ("PALS_RANKID", "ALPS_APP_PE", "PMIX_RANK", "PMI_RANK")
 
 
 @dataclass(frozen=True)
 class Launch:
     rank: int = 0
-    tasks: int = 1
+    tasks: int | None = 1
+    """None if the launcher does not say."""
     tasks_here: int = 1
     """The tasks on this node."""
 
@@ -27,12 +31,21 @@ def current_launch() -> Launch:
     if "OMPI_COMM_WORLD_SIZE" in env:
         return Launch(*(int(env[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE", "LOCAL_SIZE")))
     if "PMI_RANK" in env and "PMI_SIZE" in env and ("MPI_LOCALNRANKS" in env or "SLURM_STEP_ID" not in env):
-        here = env.get("MPI_LOCALNRANKS") or env.get("PMI_LOCAL_SIZE") or 1
+        here = env.get("MPI_LOCALNRANKS") or env.get("PMI_LOCAL_SIZE") or env.get("PALS_LOCAL_SIZE") or 1
         return Launch(int(env["PMI_RANK"]), int(env["PMI_SIZE"]), int(here))
     if in_slurm_step():
         here = env.get("SLURM_GTIDS", "").count(",") + 1
         return Launch(int(env["SLURM_PROCID"]), int(env["SLURM_STEP_NUM_TASKS"]), here)
+    if "SLURM_STEP_ID" not in env and (rank := next(filter(None, map(env.get, _RANKS_WITHOUT_SIZE)), None)):
+        return Launch(int(rank), _stated_tasks(), int(env.get("PALS_LOCAL_SIZE") or 1))
     return Launch()
+
+
+def _stated_tasks() -> int | None:
+    text = os.environ.get("DLMDIST_TASKS")
+    if text and not (text.isdecimal() and int(text)):
+        raise ValueError(f"DLMDIST_TASKS must be a positive whole number, not {text!r}")
+    return int(text) if text else None
 
 
 def in_slurm_step() -> bool:
@@ -50,10 +63,12 @@ def in_slurm_step() -> bool:
 def launch_name() -> str:
     """Text that is the same in all tasks of this launch, and differs between launches."""
     env = os.environ
-    names = [env.get(name, "") for name in _JOB_NAMES]
+    if "OMPI_COMM_WORLD_SIZE" in env:  # over ssh, the batch system's variables reach only the first node
+        return " ".join(env.get(name, "") for name in _OPEN_MPI_NAMES)
+    names = [env.get(name, "") for name in _OTHER_NAMES]
     if "MPI_LOCALNRANKS" in env:  # MPICH names no job, but its proxy on each node is told where mpiexec listens
         names += re.findall(r"--control-port (\S+)", "\n".join(_ancestors()))[:1]
-    elif "OMPI_COMM_WORLD_SIZE" not in env:
+    else:
         names.append(env.get("SLURM_STEP_ID", ""))
     return " ".join(names)
 

@@ -15,12 +15,20 @@ USABLE_MEMORY = 0.9
 _MEBIBYTE = 2**20
 
 
+def threads() -> int:
+    """For work in this process. joblib and Dask use OMP_NUM_THREADS to share the cores among their processes."""
+    if positive_setting("DLMDIST_CORES"):
+        return cores()
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min([cores(), *_positive([outermost])])
+
+
 def cores() -> int:
     if chosen := positive_setting("DLMDIST_CORES"):
         return math.ceil(chosen)
-    granted = _counts("SLURM_CPUS_ON_NODE", "NCPUS", "LSB_DJOB_NUMPROC", "NSLOTS")  # by Slurm, PBS, LSF and SGE
+    granted = _counts("SLURM_CPUS_ON_NODE", "LSB_DJOB_NUMPROC", "NSLOTS")  # by Slurm, LSF and SGE
     shared = [os.cpu_count() or 1, *_cgroup_cores(), *granted]
-    own = [min(shared) // current_launch().tasks_here]
+    own = [min(shared) // current_launch().tasks_here, *_counts("NCPUS")]  # PBS counts for each process
     if hasattr(os, "sched_getaffinity"):
         own.append(len(os.sched_getaffinity(0)))
     if in_slurm_step():
@@ -35,7 +43,7 @@ def memory() -> int:
     shared = [psutil.virtual_memory().total, *_cgroup_memory()]
     shared += [size * _MEBIBYTE for size in _counts("SLURM_MEM_PER_NODE")]
     shared += [size * _MEBIBYTE * n for size in _counts("SLURM_MEM_PER_CPU") for n in _counts("SLURM_CPUS_ON_NODE")]
-    if "SLURM_JOB_ID" in os.environ:  # all that srun says of `--mem` when there is no batch script
+    if {"SLURM_JOB_ID", "PBS_JOBID"} & set(os.environ):  # all that PBS, or srun without a script, says of the limit
         import resource
 
         shared += _positive([str(resource.getrlimit(resource.RLIMIT_RSS)[1])])

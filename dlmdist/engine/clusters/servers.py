@@ -5,8 +5,6 @@ from typing import Any
 
 from distributed import Scheduler, Security, Worker
 
-from dlmdist.engine.clusters.ticket import Ticket
-
 LOG_LEVEL = logging.CRITICAL  # a task's error reaches the coordinator as an exception, and a lost worker is replaced
 
 DASK_SETTINGS = {
@@ -20,7 +18,10 @@ DASK_SETTINGS = {
 
 
 class _WithoutHttp:
-    """Dask always opens an HTTP port, which TLS does not cover and which serves logs to anyone."""
+    """Dask always opens an HTTP port, which TLS does not cover and which serves logs to anyone.
+
+    No setting turns it off. The tests of the open ports fail if Dask stops calling this method.
+    """
 
     def start_http_server(self, *_: Any, **__: Any) -> None:
         pass
@@ -34,10 +35,12 @@ class PrivateWorker(_WithoutHttp, Worker):
     pass
 
 
-def worker_security(ticket: Ticket) -> Security:
+def tls_security(certificate: str, key: str) -> Security:
+    """Every process holds the same certificate, and trusts no other."""
+    roles = ("client", "scheduler", "worker")
     return Security(
         require_encryption=True,
-        tls_ca_file=ticket.certificate,
-        tls_worker_cert=ticket.certificate,
-        tls_worker_key=ticket.key,
+        tls_ca_file=certificate,
+        **{f"tls_{role}_cert": certificate for role in roles},
+        **{f"tls_{role}_key": key for role in roles},
     )

@@ -1,4 +1,4 @@
-"""The program of one worker process. Its orders come as a line on standard input, so that no key shows in `ps`."""
+"""The program of one worker process. Its settings come as a line on standard input, so that no key shows in `ps`."""
 
 import asyncio
 import json
@@ -15,14 +15,15 @@ from typing import Any, NoReturn
 import dask
 from distributed.comm import get_address_host_port
 
-from dlmdist.engine.clusters.crew import DISMISSED, NO_SCHEDULER
-from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, PrivateWorker, worker_security
-from dlmdist.engine.clusters.ticket import Ticket, patience
+from dlmdist.engine.clusters.credentials import ClusterCredentials
+from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, PrivateWorker, tls_security
+from dlmdist.engine.clusters.waiting import wait_seconds
+from dlmdist.engine.clusters.worker_pool import DISMISSED, NO_SCHEDULER
 
 _DISCONNECTED = 1
 
 
-class _CrewWorker(PrivateWorker):
+class _PoolWorker(PrivateWorker):
     """Leaves at once, without waiting for a kernel whose result nobody wants."""
 
     async def close(self, *_: Any, **__: Any) -> NoReturn:
@@ -30,20 +31,20 @@ class _CrewWorker(PrivateWorker):
         os._exit(_DISCONNECTED)
 
 
-async def _work(ticket: Ticket, threads: int, memory: int, scratch: str) -> None:
+async def _work(credentials: ClusterCredentials, threads: int, memory: int, scratch: str) -> None:
     try:  # Dask would keep knocking at a port that refuses
-        with socket.create_connection(get_address_host_port(ticket.address), timeout=patience()) as link:
+        with socket.create_connection(get_address_host_port(credentials.address), timeout=wait_seconds()) as link:
             own_address = link.getsockname()[0]  # on the network that leads to the scheduler
     except OSError:
         os._exit(NO_SCHEDULER)
-    worker = _CrewWorker(
-        ticket.address,
+    worker = _PoolWorker(
+        credentials.address,
         host=own_address,
-        security=worker_security(ticket),
+        security=tls_security(credentials.certificate, credentials.key),
         nthreads=threads,
         memory_limit=memory,
         local_directory=scratch,
-        death_timeout=patience(),
+        death_timeout=wait_seconds(),
     )
     worker.stream_handlers["dismiss"] = lambda: os._exit(DISMISSED)
     await worker
@@ -56,13 +57,16 @@ def _end_with_parent(scratch: str) -> None:
     os._exit(_DISCONNECTED)
 
 
-def main(orders: dict[str, Any]) -> None:
-    threading.Thread(target=_end_with_parent, args=(orders["scratch"],), daemon=True).start()
-    tempfile.tempdir = orders["scratch"]  # Dask loads keys through a temporary file, which a kill would leave behind
+def main(settings: dict[str, Any]) -> None:
+    threading.Thread(target=_end_with_parent, args=(settings["scratch"],), daemon=True).start()
+    tempfile.tempdir = settings["scratch"]  # Dask loads keys through a temporary file, which a kill would leave behind
     logging.getLogger("distributed").setLevel(LOG_LEVEL)
     dask.config.set(DASK_SETTINGS)
-    asyncio.run(_work(Ticket(**orders.pop("ticket")), **orders))
+    asyncio.run(_work(ClusterCredentials(**settings.pop("credentials")), **settings))
 
 
-if __name__ == "__main__" and (line := sys.stdin.readline()):
-    main(json.loads(line))
+if __name__ == "__main__":
+    import dlmdist.engine.dataset  # noqa: F401  (the first task needs it, and the scheduler is not up yet anyway)
+
+    if line := sys.stdin.readline():
+        main(json.loads(line))

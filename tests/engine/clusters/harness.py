@@ -67,6 +67,17 @@ def namespaces(folder, *kinds):
         yield holder.pid
 
 
+@contextmanager
+def batch_system(script, variable, folder, **variables):
+    """Runs one of the throwaway batch systems. Yields its process id and the variable that leads to its settings."""
+    with Place(folder).start(ROOT / "cluster" / script, "sh", "-c", f'echo "${variable}"; cat', **variables) as process:
+        settings = process.stdout.readline().strip()
+        assert settings, process.stderr.read()
+        yield process.pid, settings
+        process.communicate(timeout=TIMEOUT)
+    assert not os.path.exists(settings)
+
+
 def inside(pid):
     return "nsenter", f"--net=/proc/{pid}/ns/net"
 

@@ -5,14 +5,16 @@ import os
 import signal
 import socket
 import ssl
+import sys
 import time
+from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection, HTTPException
 
 import psutil
 import pytest
 from engine.clusters.harness import FIT, PROBE, alive, family, first_report, listeners, saved, wait_until
 
-from dlmdist.engine.clusters import ClusterError, connect, crew, limits
+from dlmdist.engine.clusters import ClusterError, connect, limits, worker_pool
 from dlmdist.engine.resources import Resources, resources
 from dlmdist.engine.runner import Runner
 
@@ -86,6 +88,12 @@ class TestRunningCluster:
             assert not greeting(address, strangers)
             assert not greeting(address, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
+    def test_the_keys_hold_on_a_node_whose_clock_is_a_day_behind(self, running):
+        from cryptography.x509 import load_pem_x509_certificate
+
+        certificate = load_pem_x509_certificate(running[0].security.tls_ca_file.encode())
+        assert certificate.not_valid_before_utc < datetime.now(UTC) - timedelta(days=1)
+
     def test_the_workers_divide_the_machine(self, running):
         assert resources(Runner()) == Resources(2, max(2, limits.cores()), (limits.memory() - 300 * 2**20) // 2)
 
@@ -132,6 +140,30 @@ def test_a_stopped_run_leaves_nothing(here, stop, status):
     assert here.leftovers() == []
 
 
+SLOW_COMMAND = """
+import time
+from dlmdist.cli.main import main
+from dlmdist.search import training
+
+def stall(dataset, *_, **__):
+    print("working", flush=True)
+    dataset.runner.map(time.sleep, [(600,)] * 4)
+
+training.train = stall
+main()
+"""
+
+
+def test_ctrl_c_gives_one_line(here, data):
+    command = ("train", data, *FIT, "--workers", 2, "--quiet", "-o", "model.json")
+    with here.start(sys.executable, "-c", SLOW_COMMAND, *command) as process:
+        assert process.stdout.readline(), process.stderr.read()
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=60)[1], process.returncode) == ("dlmdist: stopped by SIGINT\n", 130)
+    assert here.leftovers() == []
+
+
 def test_without_workers_no_cluster_is_started_or_imported(here):
     report = json.loads(here.run(*PROBE, "finish").stdout)
     assert (report["scheduler"], report["imported_distributed"], report["workers"]) == (None, False, 1)
@@ -146,7 +178,7 @@ def test_the_dashboard_is_served_on_loopback_when_asked_for(capfd):
 
 
 def test_workers_that_cannot_start_give_an_error(monkeypatch):
-    monkeypatch.setattr(crew.sys, "executable", "false")
+    monkeypatch.setattr(worker_pool.sys, "executable", "false")
     start = time.monotonic()
     with pytest.raises(ClusterError, match="died 5 times in a row, last with status 1"), connect(workers=1):
         pass

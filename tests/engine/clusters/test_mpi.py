@@ -4,7 +4,9 @@ import json
 import os
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -23,7 +25,7 @@ from engine.clusters.harness import (
     wait_until,
 )
 
-from dlmdist.engine.clusters import ClusterError, ticket
+from dlmdist.engine.clusters import ClusterError, credentials
 
 
 @pytest.fixture
@@ -38,6 +40,14 @@ def test_only_one_task_trains_and_prints(mpiexec, data, expected):
     assert len(json.loads(result.stdout)["rules"]) == len(expected["rules"])
     assert saved(mpiexec.folder / "model.json") == expected
     assert mpiexec.leftovers() == []
+
+
+def test_tasks_that_are_told_only_their_rank_form_one_cluster(here):
+    """As under HPE's PALS, in a script from `submit`."""
+    pals = {"PALS_APID": "1", "PALS_LOCAL_SIZE": "2", "DLMDIST_TASKS": "2"}
+    with here.start(*PROBE, "finish", PALS_RANKID="1", **pals) as second:
+        assert json.loads(here.run(*PROBE, "finish", PALS_RANKID="0", **pals).stdout)["relayed"] == 2
+        assert (second.communicate(timeout=60), second.returncode) == (("", ""), 0)
 
 
 def test_the_example_script_runs_under_mpiexec(mpiexec, data):
@@ -92,30 +102,55 @@ def test_the_keys_are_private_and_go_on_sigterm(mpiexec):
 
 
 class TestKeyFile:
-    TICKET = ticket.Ticket("tls://127.0.0.1:1", "certificate", "key")
+    CREDENTIALS = credentials.ClusterCredentials("tls://127.0.0.1:1", "certificate", "key")
 
     @pytest.fixture(autouse=True)
     def folder(self, tmp_path, monkeypatch):
         monkeypatch.setenv("DLMDIST_KEY_DIR", str(tmp_path))
 
     def test_one_that_others_can_read_is_refused(self):
-        with ticket.posted(self.TICKET):
-            assert ticket.collect() == self.TICKET
-            ticket.ticket_path().chmod(0o644)
+        with credentials.published(self.CREDENTIALS):
+            assert credentials.await_credentials() == self.CREDENTIALS
+            credentials.key_file().chmod(0o644)
             with pytest.raises(ClusterError, match="not private"):
-                ticket.collect()
+                credentials.await_credentials()
+
+    def test_it_is_seen_although_nfs_remembers_that_it_was_missing(self, tmp_path, monkeypatch):
+        """As in nfs(5): once a lookup has failed, it fails until the folder is opened again."""
+        missing, real_open, real_listing = set(), Path.open, os.listdir
+
+        def look_up(path, *arguments):
+            if path in missing or not os.path.exists(path):
+                missing.add(path)
+                raise FileNotFoundError
+            return real_open(path, *arguments)
+
+        monkeypatch.setattr(Path, "open", look_up)
+        monkeypatch.setattr(os, "listdir", lambda folder: missing.clear() or real_listing(folder))
+        monkeypatch.setenv("DLMDIST_WAIT", "20")
+        with ThreadPoolExecutor() as pool:
+            waiting = pool.submit(credentials.await_credentials)
+            time.sleep(0.2)
+            with credentials.published(self.CREDENTIALS):
+                assert waiting.result() == self.CREDENTIALS
+
+    def test_a_link_in_its_place_is_not_followed(self, tmp_path):
+        (other := tmp_path / "other").touch()
+        credentials.key_file().symlink_to(other)
+        with credentials.published(self.CREDENTIALS):
+            assert (other.read_text(), credentials.await_credentials()) == ("", self.CREDENTIALS)
 
     def test_another_users_is_refused(self, monkeypatch):
         monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
-        with ticket.posted(self.TICKET), pytest.raises(ClusterError, match="not private"):
-            ticket.collect()
+        with credentials.published(self.CREDENTIALS), pytest.raises(ClusterError, match="not private"):
+            credentials.await_credentials()
 
     def test_a_task_with_its_own_job_is_not_made_a_worker(self, monkeypatch):
-        with ticket.posted(self.TICKET), pytest.raises(ClusterError, match="different arguments"):
+        with credentials.published(self.CREDENTIALS), pytest.raises(ClusterError, match="different arguments"):
             monkeypatch.setattr(sys, "argv", ["dlmdist", "train", "other.csv"])
-            ticket.collect()
+            credentials.await_credentials()
 
     def test_a_folder_that_cannot_hold_it_is_named(self, tmp_path):
         tmp_path.rmdir()
-        with pytest.raises(ClusterError, match="set DLMDIST_KEY_DIR"), ticket.posted(self.TICKET):
+        with pytest.raises(ClusterError, match="set DLMDIST_KEY_DIR"), credentials.published(self.CREDENTIALS):
             pass

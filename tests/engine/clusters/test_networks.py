@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from engine.clusters.harness import PROBE, ROOT, Place, inside, namespaces, require, saved, wait_until
+from engine.clusters.harness import FIT, PROBE, ROOT, Place, inside, namespaces, require, saved, wait_until
 
 NEAR, FAR = "10.77.0.1", "10.77.0.2"
 
@@ -33,6 +33,27 @@ def test_tasks_on_two_machines_find_each_other(machines):
     assert report["scheduler"].startswith(f"tls://{NEAR}:")
     assert sorted(address.rsplit(":", 1)[0] for address in report["pids"]) == [f"tls://{NEAR}", f"tls://{FAR}"]
     assert report["relayed"] == 2
+
+
+def test_a_pbs_script_under_open_mpi_whose_ssh_passes_no_variables(machines, data, expected):
+    require("mpiexec.openmpi")
+    near, far = machines
+    for name in ("bin", "keys"):
+        (near.folder / name).mkdir()
+    (near.folder / "hosts").write_text(f"{NEAR} slots=1\n{FAR} slots=1\n")
+    programs = {
+        "remote-shell": f'shift\nexec {shlex.join(far.prefix)} env -i PATH=/usr/bin:/bin HOME="$HOME" sh -c "$*"',
+        "mpiexec": "exec mpiexec.openmpi --allow-run-as-root --bind-to none --hostfile hosts "
+        f'--mca plm_rsh_agent {near.folder}/bin/remote-shell "$@"',
+    }
+    for name, text in programs.items():
+        (near.folder / "bin" / name).write_text(f"#!/bin/sh\n{text}\n")
+        (near.folder / "bin" / name).chmod(0o755)
+    request = ("pbs", "--nodes=2", "--cores=1", "--dry-run", "--setup", 'PATH="$PWD/bin:$PATH"')
+    script = near.run("dlmdist", "submit", *request, "--", "train", data, *FIT, "-o", "model.json", "--json").stdout
+    variables = {"PBS_JOBID": "7.head", "DLMDIST_KEY_DIR": str(near.folder / "keys"), "DLMDIST_WAIT": "60"}
+    assert json.loads(near.run("bash", "-c", script, **variables).stdout)["rules"]
+    assert saved(near.folder / "model.json") == expected
 
 
 def test_a_users_tls_cluster_whose_worker_shares_no_files(machines, data, expected, tmp_path_factory):

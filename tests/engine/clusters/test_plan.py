@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from dask.utils import parse_bytes
-from engine.clusters.harness import saved, wait_until
+from engine.clusters.harness import saved
 
 from dlmdist import DecisionListMachine
 from dlmdist.data.opening import open_table
 from dlmdist.engine.dataset import Dataset
+from dlmdist.engine.resources import resources
 from dlmdist.engine.runner import Runner
 from dlmdist.search.training import plan_training
 from dlmdist.settings.lists import Settings
@@ -115,18 +116,17 @@ def test_wide_rows_give_one_model_whether_tiles_are_sent_or_not(client, monkeypa
     settings = {"kinds": ("halfspace",), "max_rules": 1, "scale": "none", "candidates": 1000}
     assert "computed once" in plan_training(dataset, Settings(**settings))
     sent = DecisionListMachine(**settings).fit(X, y)
-    monkeypatch.setattr("dlmdist.engine.runner._active_client", lambda: None)
+    monkeypatch.setattr("dlmdist.engine.runner.active_client", lambda: None)
     assert sent.rules_
     assert sent.model_ == DecisionListMachine(**settings).fit(X, y).model_
 
 
-def test_a_users_workers_do_not_spill_what_every_task_reads_and_go_back_to_their_habits(client):
-    def thresholds():
-        return set(client.run(lambda dask_worker: dask_worker.memory_manager.memory_spill_fraction).values())
+def test_a_plan_stays_below_the_share_at_which_a_users_workers_spill(client):
+    [spill] = set(client.run(lambda dask_worker: dask_worker.memory_manager.memory_spill_fraction).values())
+    assert resources(Runner()).usable_share == spill < 0.9
 
-    runner, usual = Runner(), thresholds()
+
+def test_each_worker_makes_its_own_replica_and_gets_its_turn(client):
+    runner = Runner()
     held = runner.replicate(lambda _: os.getpid())
     assert sorted(runner.map(int, [(held,)] * 4)) == sorted(2 * list(client.run(os.getpid).values()))
-    assert thresholds() == {0.9} != usual
-    del held
-    wait_until(lambda: thresholds() == usual)

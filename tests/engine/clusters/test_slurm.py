@@ -1,9 +1,9 @@
 """Against a real Slurm that poses as two nodes."""
 
 import json
-import os
 import shlex
 import shutil
+import sys
 
 import pytest
 from engine.clusters.harness import (
@@ -13,6 +13,7 @@ from engine.clusters.harness import (
     TIMEOUT,
     Place,
     alive,
+    batch_system,
     family,
     first_report,
     inside,
@@ -28,13 +29,8 @@ ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT")
 @pytest.fixture(scope="module")
 def daemons(tmp_path_factory):
     require("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter", root=True)
-    start = (ROOT / "cluster/one-node-slurm.sh", "sh", "-c", 'echo "$SLURM_CONF"; cat')
-    with Place(tmp_path_factory.mktemp("slurm")).start(*start, NODES="2") as process:
-        settings = process.stdout.readline().strip()
-        assert settings, process.stderr.read()
-        yield process.pid, settings
-        process.communicate(timeout=TIMEOUT)
-    assert not os.path.exists(settings)
+    with batch_system("one-node-slurm.sh", "SLURM_CONF", tmp_path_factory.mktemp("slurm"), NODES="2") as running:
+        yield running
 
 
 @pytest.fixture
@@ -107,6 +103,29 @@ def test_submit_keeps_awkward_names_as_text(slurm, data, expected):
         assert fact in show(slurm, job)
     assert saved(slurm.folder / f"{AWKWARD}.json") == expected
     assert (slurm.folder / "$1 log.out").read_text()
+
+
+@pytest.mark.parametrize(
+    ("parent", "options", "memory"),
+    [
+        ("--mem-per-cpu=500M", ["--nodes=2", "--memory=3GB"], 3072),
+        ("--mem=700M", ["--directive=--mem-per-cpu=1G"], 2048),
+    ],
+)
+def test_a_job_submitted_from_a_job_has_its_own_limits(slurm, data, parent, options, memory):
+    code = "from dlmdist.engine.clusters import limits; print(limits.memory() >> 20)"
+    train = ("train", data, *FIT, "-o", "model.json")
+    setup = shlex.join(["srun", sys.executable, "-c", code]) + " >limits; exit"
+    submit = ("dlmdist", "submit", "slurm", "--cores=2", *options, "--setup", setup, "--", *train)
+    job = slurm.run("srun", "--ntasks=1", parent, *submit).stdout.split()[-1]
+    assert outcome(slurm, job) == "COMPLETED", logs(slurm)
+    assert set((slurm.folder / "limits").read_text().split()) == {str(memory)}
+
+
+def test_the_jobqueue_example_scales_up_from_no_workers(slurm, data):
+    slurm.run(sys.executable, ROOT / "examples/jobqueue.py", data, "label", "model.json", "lo")
+    assert saved(slurm.folder / "model.json")["certificate"]["risk"] < 0.3
+    assert wait_until(lambda: not slurm.run("squeue", "--noheader").stdout)
 
 
 def test_a_job_that_slurm_refuses(slurm, data):

@@ -81,7 +81,7 @@ def test_a_stump_of_a_chunk_reads_as_missing(tmp_path, length):
 
 def test_a_folder_that_is_purged_in_mid_search(job, tmp_path):
     assert job.fit(tmp_path / "work", AtRound({2: lambda: shutil.rmtree(tmp_path / "work")})) == job.expected
-    assert (tmp_path / "work/dlmdist-1").stat().st_mode & 0o777 == 0o700
+    assert (tmp_path / "work/dlmdist-2").stat().st_mode & 0o777 == 0o700
 
 
 def test_two_runs_at_once(job, tmp_path):
@@ -122,15 +122,15 @@ def test_the_folder_is_private_inside_a_public_one(job, used):
 def test_another_users_folder_is_refused(tmp_path):
     if os.geteuid():
         pytest.skip("only root can give a folder away")
-    (tmp_path / "dlmdist-1").mkdir()
-    os.chown(tmp_path / "dlmdist-1", 12345, 12345)
+    (tmp_path / "dlmdist-2").mkdir()
+    os.chown(tmp_path / "dlmdist-2", 12345, 12345)
     with pytest.raises(ValueError, match="another user"):
         Workdir(tmp_path).create()
 
 
 def test_only_abandoned_drafts_are_removed(tmp_path):
-    (tmp_path / "dlmdist-1").mkdir()
-    old, new, kept = paths = [tmp_path / "dlmdist-1" / name for name in ("a.partial", "b.partial", "a.checkpoint")]
+    (tmp_path / "dlmdist-2").mkdir()
+    old, new, kept = paths = [tmp_path / "dlmdist-2" / name for name in ("a.partial", "b.partial", "a.checkpoint")]
     for path in paths:
         path.touch()
         if path != new:
@@ -139,8 +139,20 @@ def test_only_abandoned_drafts_are_removed(tmp_path):
     assert (old.exists(), new.exists(), kept.exists()) == (False, True, True)
 
 
-def test_a_folder_of_format_1_is_still_read(tmp_path):
-    stem = tmp_path / "dlmdist-1/593201be3a417e90824f5f56d1c460ce"
+def test_a_folder_of_format_1_is_left_alone(tmp_path):
+    (old := tmp_path / "dlmdist-1").mkdir()
+    (old / "key.checkpoint").write_text('6eddfeaabe844f3c73bd496cc3588ef0\n{"round":3}')
+    (old / "a.partial").touch()
+    os.utime(old / "a.partial", (0, 0))
+    before = versions(sorted(old.iterdir()))
+    (folder := Workdir(tmp_path)).create()
+    assert Checkpoint(folder, "key").load(dict[str, int]) is None
+    Checkpoint(folder, "key").save({"round": 4}, final=True)
+    assert versions(sorted(old.iterdir())) == before
+
+
+def test_a_folder_of_format_2_is_still_read(tmp_path):
+    stem = tmp_path / "dlmdist-2/147381674201ebc7bd78c1883019dd67"
     stem.with_suffix(".zarr").mkdir(parents=True)
     (stem.with_suffix(".zarr") / "c.0.0").write_bytes(bytes.fromhex("0000803f00000040b1c9c028"))
     stem.with_suffix(".checkpoint").write_text('6eddfeaabe844f3c73bd496cc3588ef0\n{"round":3}')

@@ -8,7 +8,7 @@ import pytest
 from engine.clusters.harness import TIMEOUT, wait_until
 from engine.faults.jobs import AtRound, chunks, frame
 
-from dlmdist.engine.clusters import ClusterError, connect, crew
+from dlmdist.engine.clusters import ClusterError, connect, worker_pool
 from dlmdist.engine.runner import Runner
 
 
@@ -22,7 +22,7 @@ def kill(victims):
     wait_until(lambda: not any(map(psutil.pid_exists, victims)))
 
 
-def await_crew(client, size=2):
+def await_workers(client, size=2):
     def is_complete():
         answers = client.run(os.getpid, on_error="ignore")
         return len(answers) == len(client.nthreads()) == size
@@ -35,13 +35,13 @@ class TestOwnCluster:
     @staticmethod
     def started():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(crew, "_STEADY_SECONDS", 0)  # or the crew would tire of so many deaths
+            patch.setattr(worker_pool, "_STEADY_SECONDS", 0)  # or the pool would tire of so many deaths
             with connect(workers=2) as client:
                 yield client
 
     @pytest.fixture
     def cluster(self, started):
-        await_crew(started)
+        await_workers(started)
         return started
 
     def test_one_killed_while_it_builds_the_store(self, job, cluster, tmp_path):
@@ -87,7 +87,7 @@ class TestOwnCluster:
 
 def test_no_worker_comes_back_and_a_later_run_resumes(jobs, tmp_path, monkeypatch):
     job, later = jobs["refine"], AtRound()
-    monkeypatch.setattr(crew, "_MAX_EARLY_DEATHS", 1)
+    monkeypatch.setattr(worker_pool, "_MAX_EARLY_DEATHS", 1)
     with connect(workers=1) as client:
         client.cluster.scheduler.no_workers_timeout = 0.5
         with pytest.raises(ClusterError, match="every worker is gone"):
@@ -105,7 +105,7 @@ def test_on_a_users_cluster_one_joins_late_and_the_first_retires(job, client):
         client.wait_for_workers(2, timeout=TIMEOUT)
 
     client.cluster.scale(1)
-    await_crew(client, 1)
+    await_workers(client, 1)
     [first] = tasks_done()
     assert job.fit(None, AtRound({1: join, 3: lambda: client.retire_workers([first])})) == job.expected
     [(late, done)] = tasks_done().items()
