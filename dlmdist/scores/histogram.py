@@ -25,8 +25,8 @@ def add_histograms(
     if width != TILE:
         for i in range(len(rows)):
             line, weight = codes[np.uint64(rows[i])], weights[i]
-            for s in range(width):
-                totals[np.uint64(line[s]) * width + np.uint64(s)] += weight
+            for score in range(width):
+                totals[np.uint64(line[score]) * width + np.uint64(score)] += weight
         return
     batch = np.empty((_BATCH, TILE), np.uint8)
     words, batch_words = codes.view(np.uint64), batch.view(np.uint64)
