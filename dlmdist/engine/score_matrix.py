@@ -75,6 +75,15 @@ class ScoreMatrix:
             self.write(panel, block, codes, rows)
         return codes
 
+    def has(self, panel: int, block: int) -> bool:
+        """Whether a chunk has a file. This reads nothing, so the file may still prove to be damaged."""
+        from fsspec.core import url_to_fs
+
+        if not self.stored:
+            return False
+        files, folder = url_to_fs(self.store.url)
+        return bool(files.exists(f"{folder}/c.{panel}.{block}.0"))
+
     def read(self, panel: int, block: int, rows: int | None = None) -> np.ndarray | None:
         """Return a chunk's codes, or None if the chunk is missing, damaged or shorter than `rows`."""
         codes = None if rows == 0 else self.store.read(self._region(panel, block))

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from dlmdist.certificate.border_code import BALL, HALFSPACE
+from dlmdist.scores.centring import centre_rows
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.metric import Metric, is_dense, read_only
 
@@ -67,34 +68,10 @@ class LinearTests:
             for start in range(0, len(rows), step):
                 picked = rows[start : start + step]
                 centred = tile[: len(picked)]
-                _centre_rows(features, picked, self._columns, self._factors, self._centre, self._shrink, centred)
+                centre_rows(features, picked, self._columns, self._factors, self._centre, self._shrink, centred)
                 products = self._weights @ centred.T
                 _compare(products, np.square(centred, out=centred) @ ones, self._terms, rate, start, fired, unsure)
         return fired, np.flatnonzero(unsure)
-
-
-@kernel
-def _centre_rows(
-    features: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    factors: np.ndarray,
-    centre: np.ndarray,
-    shrink: float,
-    out: np.ndarray,
-) -> None:
-    """Each value is scaled as in the exact sums, and rounded to float32 only once it is centred."""
-    if len(columns) == features.shape[1]:
-        for r in range(len(rows)):
-            row = np.uint64(rows[r])
-            for j in range(len(columns)):
-                value = (features[row, j] * factors[j] - centre[j]) * shrink
-                out[r, j] = value if factors[j] != 0 else 0.0
-    else:
-        for r in range(len(rows)):
-            row = np.uint64(rows[r])
-            for j in range(len(columns)):
-                out[r, j] = (features[row, columns[j]] * factors[j] - centre[j]) * shrink
 
 
 @kernel

@@ -28,6 +28,8 @@ def test_a_chunk_round_trips_and_is_repaired(tmp_path, panel, block, rows, shape
         found = pickle.loads(pickle.dumps(matrix)).chunk(panel, block, pytest.fail, rows)
         assert np.array_equal(found, expected)
         assert found.flags.c_contiguous
+        assert matrix.has(panel, block)
+        assert not matrix.has(panel, block + 1)
         [file] = tmp_path.rglob("c.*")
         file.write_bytes(file.read_bytes()[:-9])
 

@@ -13,8 +13,9 @@ from search.greedy.oracle import KINDS
 from search.greedy.test_large_paths import force
 
 from dlmdist.engine import workdir
-from dlmdist.engine.greedy import crew, layout, sources
-from dlmdist.engine.greedy.crew import Crew
+from dlmdist.search.greedy import tuning
+from dlmdist.search.greedy.rule_search import RuleSearch
+from dlmdist.search.greedy.worker import scores
 
 
 @pytest.fixture(scope="module")
@@ -36,21 +37,21 @@ def fit(case, **others):
 
 def before_round(patch, number, action):
     """Returns the list of the rounds so far."""
-    rounds, ask = [], Crew.ask
+    rounds, ask = [], RuleSearch.most_useful_rules
 
-    def asking(self, question):
-        rounds.append(self.layout.shards)
+    def asking(self, request):
+        rounds.append(self.layout.partitions)
         if len(rounds) == number:
             action()
-        return ask(self, question)
+        return ask(self, request)
 
-    patch.setattr(Crew, "ask", asking)
+    patch.setattr(RuleSearch, "most_useful_rules", asking)
     return rounds
 
 
 def count_coding(patch):
-    calls, codes = [], sources.Sources.codes
-    patch.setattr(sources.Centres, "codes", lambda *arguments: calls.append(1) or codes(*arguments))
+    calls, codes = [], scores.ScoreSet.codes
+    patch.setattr(scores.CentreScores, "codes", lambda *arguments: calls.append(1) or codes(*arguments))
     return calls
 
 
@@ -66,8 +67,8 @@ def test_threads_and_chunks(case, expected, threads):
         assert case.machine(candidates="auto").fit(X, da.from_array(case.y, chunks=blocks[:1])).model_ == expected
 
 
-def test_more_shards_than_rows(monkeypatch):
-    force(monkeypatch, shards=9)
+def test_more_partitions_than_rows(monkeypatch):
+    force(monkeypatch, partitions=9)
     Case(*blobs(5, 2), KINDS).check()
 
 
@@ -117,7 +118,7 @@ def test_a_stopped_search_resumes(case, expected, tmp_path, monkeypatch):
 
 
 def test_workers_that_are_lost_or_come_late(case, expected, tmp_path, monkeypatch, client):
-    monkeypatch.setattr(layout, "_SMALL_WORK", 0)
+    monkeypatch.setattr(tuning, "SMALL_WORK", 0)
     assert fit(case).model_ == expected
 
     def kill_all():
@@ -135,7 +136,7 @@ def test_workers_that_are_lost_or_come_late(case, expected, tmp_path, monkeypatc
     client.wait_for_workers(2)
     client.cluster.scale(1)
     client.sync(client.cluster._correct_state)
-    monkeypatch.setattr(crew, "_RECOUNT_SECONDS", 0)
+    monkeypatch.setattr(tuning, "WORKER_CHECK_SECONDS", 0)
     rounds = before_round(monkeypatch, 3, grow)
     assert fit(case).model_ == expected
     assert (rounds[0], rounds[-1]) == (1, 2)

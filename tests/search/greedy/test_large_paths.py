@@ -15,30 +15,31 @@ from search.greedy.oracle import KINDS
 from search.greedy.test_oracle import SHAPES, cases
 
 from dlmdist.engine.clusters import limits
-from dlmdist.engine.greedy import crew, layout
-from dlmdist.scores.greedy import buckets
-from dlmdist.scores.greedy.products import Products
 from dlmdist.scores.metric import Metric
 from dlmdist.search import options
-from dlmdist.search.greedy import needing
+from dlmdist.search.greedy import layout, rule_search, tuning
+from dlmdist.search.greedy.kernels import bins
+from dlmdist.search.greedy.kernels.products import BinnedCentres, EuclideanProducts
 
 
-def force(patch, *, resident=True, wave=2, shards=3, count=8, tables=False):
+def force(patch, *, resident=True, slots=2, partitions=3, count=8, tables=False, recount=False):
     def lay_out(*arguments):
         planned = layout.lay_out(*arguments)
-        changes = {"resident": resident, "buckets": count, "side": 64, "height": min(64, planned.book.sample)}
-        families = tuple(replace(family, **changes) for family in planned.families)
-        return replace(planned, families=families, wave=wave, shards=shards)
+        changes = {"keeps_codes": resident, "keeps_histograms": not (resident and recount), "bins": count}
+        changes |= {"panel_scores": 64, "block_rows": min(64, planned.book.sample)}
+        types = {anchors: replace(each, **changes) for anchors, each in planned.types.items()}
+        return replace(planned, types=types, slots=slots, partitions=partitions)
 
-    patch.setattr(needing, "lay_out", lay_out)
-    patch.setattr(layout, "TABLE_CELLS", layout.TABLE_CELLS * tables)
+    patch.setattr(rule_search, "lay_out", lay_out)
+    patch.setattr(tuning, "TABLE_CELLS", tuning.TABLE_CELLS * tables)
+    patch.setattr(tuning, "THREADED_TERMS", 0)
 
 
-@settings(max_examples=80)
-@given(cases(), st.booleans(), st.sampled_from([1, 3]), st.sampled_from([4, 32, 252]), st.booleans())
-def test_small_cases(case, resident, wave, count, tables):
+@settings(max_examples=100)
+@given(cases(), st.booleans(), st.sampled_from([1, 3]), st.sampled_from([4, 32, 252]), st.booleans(), st.booleans())
+def test_small_cases(case, resident, slots, count, tables, recount):
     with pytest.MonkeyPatch.context() as patch:
-        force(patch, resident=resident, wave=wave, count=count, tables=tables, shards=wave)
+        force(patch, resident=resident, slots=slots, count=count, tables=tables, partitions=slots, recount=recount)
         case.check()
 
 
@@ -46,8 +47,8 @@ def test_small_cases(case, resident, wave, count, tables):
 @pytest.mark.parametrize(("shape", "resident"), [("uint8", True), ("float32", True), ("offset", False)])
 def test_wide_rows_use_each_product_twice(monkeypatch, tmp_path, shape, resident, stored):
     force(monkeypatch, resident=resident, count=64)
-    mirrored, mirror = [], crew.mirror
-    monkeypatch.setattr(crew, "mirror", lambda *arguments: mirrored.append(mirror(*arguments)))
+    mirrored, mirror = [], rule_search.code_both_ways
+    monkeypatch.setattr(rule_search, "code_both_ways", lambda *arguments: mirrored.append(mirror(*arguments)))
     X, y = blobs(150, 70, classes=3)
     case = Case(
         SHAPES[shape](X), y, ("ball", "hole", "threshold"), (1.0, math.inf), max_rules=5, constrained=not resident
@@ -63,21 +64,25 @@ def test_codes_from_products_equal_codes_of_exact_distances(shape, columns):
     X = X + 1e6 * y[:, None] if shape == "far apart" else SHAPES[shape](X)
     metric, rows, centres = Metric("euclidean", {}, columns), np.arange(1500), np.arange(128)
     exact = metric.between(X[centres], X)
-    keys = buckets.distance_keys(exact[:, :256], np.zeros(128), 1500, 254)
+    maps = bins.log_maps(exact[:, :256], np.zeros(128), 1500, 254)
     expected, found = np.empty((2, 2, 1500, 64), np.uint8)
-    buckets.log_codes(exact, keys, 254, expected)
-    products = Products(metric, X, rows)
-    products.codes(centres, keys, rows, 254, found)
-    assert np.array_equal(products.line(70, keys[70], 254)[:, 0], expected[1, :, 6])
+    bins.log_codes(exact, maps, 254, expected)
+    products = EuclideanProducts(metric, X, rows)
+    binned = BinnedCentres(centres, maps, 254)
+    products.codes(binned, rows, found)
+    assert np.array_equal(products.codes_of_one(binned.take(slice(70, 71))), expected[1, :, 6])
     assert np.array_equal(found, expected)
     assert (np.diff(expected[0, exact[0].argsort(), 0].astype(int)) >= 0).all()
 
 
-def test_sparse_rows(monkeypatch):
-    force(monkeypatch, resident=False)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "rbf", "cosine"])
+@pytest.mark.parametrize("tables", [False, True])
+def test_sparse_rows(monkeypatch, tables, metric):
+    force(monkeypatch, resident=False, tables=tables)
+    monkeypatch.setattr(tuning, "BY_COLUMN_ANCHORS", 2)
     monkeypatch.setattr("dlmdist.engine.sample._DENSE_CELLS", 0)
     X, y = blobs(50, 70)
-    case = Case(np.where(X > 1, X, 0), y, KINDS, max_rules=4)
+    case = Case(np.where(X > 1, X, 0), y, KINDS, metric=metric, max_rules=4)
     case.check(case.machine().fit(csr_array(case.X), y))
 
 
@@ -88,8 +93,8 @@ def test_a_precomputed_matrix_that_does_not_fit_in_memory(monkeypatch, tmp_path,
     case = Case(matrix, y, metric="precomputed", penalties=(1.0, 4.0), max_rules=5)
     expected = case.fit()
     on_disk = zarr.create_array(tmp_path / "matrix.zarr", data=matrix, chunks=(100, 700))
-    monkeypatch.setattr(layout, "_MEMORY_SHARE", 0)
-    monkeypatch.setattr(layout, "TABLE_CELLS", 0)
+    monkeypatch.setattr(tuning, "MEMORY_SHARE", 0)
+    monkeypatch.setattr(tuning, "TABLE_CELLS", 0)
     monkeypatch.setattr("dlmdist.search.problem.Problem.sample", None)
     assert case.machine(workdir=tmp_path / "work" if stored else None).fit(on_disk, y).model_ == expected.model_
 

@@ -1,20 +1,20 @@
-"""Monotone maps from a source's exact scores to bucket codes. A poor map costs time, and never changes a result."""
+"""Monotone maps from a score's exact values to the codes of its bins. A poor map costs time, and never changes a result."""
 
 import numpy as np
 
 from dlmdist.scores.compiled import kernel, leaf
+from dlmdist.scores.histogram import TILE
+from dlmdist.search.greedy.kernels.exact import NO_TERM, ScoreTable
 
-TILE = 64
-UNWRITTEN = 255
-"""No bucket has this code."""
 _ONE = 0x3F800000
+"""The bits of 1 as a float32."""
 _BULK, _BULK_SHARE = (0.2, 0.9), 0.3
-"""Between these quantiles of a centre's distances lies about this share of its buckets, or more."""
+"""Between these quantiles of a centre's distances lies about this share of its bins, or more."""
 
 
 @kernel
 def log_steps(height: np.float32, rate: np.float32, slope: np.float32, start: np.float32, span: np.float32) -> np.int32:
-    """About rate * 2^23 * log2(1 + height), plus a ramp that climbs `span` more buckets from `start`.
+    """Return about rate * 2^23 * log2(1 + height), plus a ramp that climbs `span` more bins from `start`.
 
     The logarithm is the float's bit pattern, so it is the same on every machine. Each operation is monotone.
     """
@@ -25,11 +25,12 @@ def log_steps(height: np.float32, rate: np.float32, slope: np.float32, start: np
     return np.int32(np.float32(np.int32(bits - _ONE)) * rate + (ramp if ramp < span else span))
 
 
-def distance_keys(probes: np.ndarray, own: np.ndarray, rows: int, buckets: int) -> np.ndarray:
-    """For each centre a base and a scale, which turn a distance into a height, and the arguments of `log_steps`.
+def log_maps(probes: np.ndarray, own: np.ndarray, rows: int, bins: int) -> np.ndarray:
+    """Return each centre's base and scale, which turn a distance into a height, and its arguments for `log_steps`.
 
     The logarithm runs from somewhat below the nearest probe to beyond the farthest. The ramp divides the bulk of the
-    rows more finely, where the logarithm would crowd them into a few buckets. `own` is D(centre, centre).
+    rows more finely, where the logarithm would crowd them into a few bins. `probes` holds the distances from each
+    centre to a few of the `rows`, and `own` its distance to itself.
     """
     ordered = np.sort(probes, axis=1)
     count = ordered.shape[1]
@@ -42,37 +43,44 @@ def distance_keys(probes: np.ndarray, own: np.ndarray, rows: int, buckets: int) 
     scale = 0.9871 / np.fmin(np.fmax(unit, reach * 2.0**-24), reach)  # no round number, so whole scores miss the edges
     heights = np.nan_to_num([(ordered[:, int(count * share)] - base) * scale for share in _BULK]).clip(0, 2.0**24)
     low, high, top = (1 + np.array([*heights, reach * scale])).astype(np.float32).view(np.int32) - _ONE
-    span = buckets * (_BULK_SHARE - (high - low) / top).clip(0) * (high > low)
+    span = bins * (_BULK_SHARE - (high - low) / top).clip(0) * (high > low)
     slope = span / np.maximum(heights[1] - heights[0], 1e-9)
-    return np.column_stack([base, scale, (buckets - span) / top, slope, heights[0], span])
+    return np.column_stack([base, scale, (bins - span) / top, slope, heights[0], span])
 
 
 @leaf
-def log_code(distance: float, key: np.ndarray, buckets: int) -> int:
-    height, rate, slope = np.float32((distance - key[0]) * key[1]), np.float32(key[2]), np.float32(key[3])
-    steps = log_steps(height, rate, slope, np.float32(key[4]), np.float32(key[5]))
-    return min(int(steps), buckets - 1) if distance == distance else buckets
+def log_code(distance: float, log_map: np.ndarray, bins: int) -> int:
+    height, rate, slope = (
+        np.float32((distance - log_map[0]) * log_map[1]),
+        np.float32(log_map[2]),
+        np.float32(log_map[3]),
+    )
+    steps = log_steps(height, rate, slope, np.float32(log_map[4]), np.float32(log_map[5]))
+    return min(int(steps), bins - 1) if distance == distance else bins
 
 
 @kernel
-def log_codes(distances: np.ndarray, keys: np.ndarray, buckets: int, out: np.ndarray) -> None:
-    """`distances` is centres by rows."""
+def log_codes(distances: np.ndarray, maps: np.ndarray, bins: int, out: np.ndarray) -> None:
+    """Write the codes of `distances`, which is centres by rows."""
     codes = np.empty(distances.shape[1], np.uint8)
     for s in range(len(distances)):
-        line, key, tile = distances[s], keys[s], out[s // TILE]
+        line, log_map, tile = distances[s], maps[s], out[s // TILE]
         for r in range(len(codes)):
-            codes[r] = log_code(line[r], key, buckets)
+            codes[r] = log_code(line[r], log_map, bins)
         for r in range(len(codes)):
             tile[r, s % TILE] = codes[r]
 
 
-def edge_keys(probes: np.ndarray, buckets: int, pure: bool) -> np.ndarray:
-    """Quantiles as edges. If `pure`, each edge's value has an odd bucket to itself, so ties cost the bound nothing."""
+def quantile_edges(probes: np.ndarray, bins: int, single_valued: bool) -> np.ndarray:
+    """Return the edges between each score's bins, padded with infinity to a power of two.
+
+    If `single_valued`, each edge's value has an odd bin to itself, so that tied scores do not loosen the bound.
+    """
     ordered = np.sort(probes, axis=1)
     present = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
-    count = (buckets - 1) // (1 + pure)
+    count = (bins - 1) // (1 + single_valued)
     share = (np.arange(count) + 0.5) / count
-    # Denser in the tails, where late rules lie, down to about one probe a bucket.
+    # Denser in the tails, where late rules lie, down to about one probe a bin.
     share += max(0.8, 1 - count / probes.shape[1]) * (share * share * (3 - 2 * share) - share)
     edges = np.full((len(ordered), 1 << count.bit_length()), np.inf)
     edges[:, :count] = np.take_along_axis(ordered, (share * present).astype(np.int64), axis=1)
@@ -82,16 +90,16 @@ def edge_keys(probes: np.ndarray, buckets: int, pure: bool) -> np.ndarray:
 
 @kernel
 def edge_codes(
-    table: np.ndarray, lines: np.ndarray, rows: np.ndarray, keys: np.ndarray, buckets: int, pure: bool, out: np.ndarray
+    table: ScoreTable, rows: np.ndarray, maps: np.ndarray, bins: int, single_valued: bool, out: np.ndarray
 ) -> None:
-    """Source s scores table[lines[s, 0]] - table[lines[s, 1]], where line -1 is all zeros.
+    """Write the codes of these rows under the table's scores, whose edges are `maps`.
 
     The rows take each step of the binary search together, so that none waits for the one before.
     """
     scores, places = np.empty(len(rows)), np.empty(len(rows), np.uint64)
-    for s in range(len(lines)):
-        first, second, edges, tile = table[lines[s, 0]], table[lines[s, 1]], keys[s], out[s // TILE]
-        alone = lines[s, 1] < 0
+    for s in range(len(table.terms)):
+        first, second = table.values[table.terms[s, 0]], table.values[table.terms[s, 1]]
+        edges, tile, alone = maps[s], out[s // TILE], table.terms[s, 1] == NO_TERM
         for i in range(len(rows)):
             scores[i], places[i] = first[np.uint64(rows[i])] - (0.0 if alone else second[np.uint64(rows[i])]), 0
         step = np.uint64(len(edges) >> 1)
@@ -101,5 +109,5 @@ def edge_codes(
                 places[i] += step & -np.uint64(probed[places[i]] < scores[i])
             step >>= np.uint64(1)
         for i in range(len(rows)):
-            code = 2 * np.int64(places[i]) + (edges[places[i]] == scores[i]) if pure else np.int64(places[i])
-            tile[i, np.uint64(s % TILE)] = code if scores[i] == scores[i] else buckets
+            code = 2 * np.int64(places[i]) + (edges[places[i]] == scores[i]) if single_valued else np.int64(places[i])
+            tile[i, np.uint64(s % TILE)] = code if scores[i] == scores[i] else bins

@@ -1,14 +1,39 @@
 """Every prefix of a list with its default, pruned and counted on sets of rows that are packed into 64-bit words."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dlmdist.scores.compiled import kernel
 
 ERRORS, COUNTED_ERRORS, COUNTED, NAMED = range(4)
-"""The tallies of `prefixes`."""
+"""The tallies of `prefixes`: all errors, the errors on counted rows, the counted rows and the named rows."""
+
+
+class GrownList(NamedTuple):
+    """The rules that one run appended."""
+
+    fires: np.ndarray
+    """The set of rows on which each rule fires."""
+    outputs: np.ndarray
+    names: np.ndarray
+    """Each rule's border and two anchors, with -1 for each that it lacks."""
+    default: int
+    """The default that a set covering machine must have, or -1."""
+
+
+class RowSets(NamedTuple):
+    by_class: np.ndarray
+    train: np.ndarray
+    """The rows that the list was grown on."""
+    judged: np.ndarray
+    """The rows that it is tallied on."""
+    aside: np.ndarray
+    """The rows that scaled the columns, which a list with an anchor does not count."""
 
 
 def pack(flags: np.ndarray) -> np.ndarray:
+    """Turn flags, with the rows on the last axis, into sets."""
     packed = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64) * 8), np.uint8)
     packed[..., : -(-flags.shape[-1] // 8)] = np.packbits(flags, axis=-1, bitorder="little")
     return packed.view("<u8")
@@ -20,6 +45,7 @@ def unpack(words: np.ndarray, rows: int) -> np.ndarray:
 
 @kernel
 def _shared(first: np.ndarray, second: np.ndarray) -> int:
+    """Count the rows that are in both sets."""
     total = np.int64(0)
     for i in range(len(first)):
         word = first[i] & second[i]
@@ -32,7 +58,7 @@ def _shared(first: np.ndarray, second: np.ndarray) -> int:
 
 @kernel
 def _commonest(rows: np.ndarray, members: np.ndarray, weights: np.ndarray) -> int:
-    """The class of most weight among the rows, or -1 if there are none."""
+    """Return the class of most weight among the rows, or -1 if there are none."""
     best, most, total = 0, -1.0, 0
     for g in range(len(members)):
         size = _shared(rows, members[g])
@@ -44,22 +70,15 @@ def _commonest(rows: np.ndarray, members: np.ndarray, weights: np.ndarray) -> in
 
 @kernel
 def prefixes(
-    fires: np.ndarray,
-    outputs: np.ndarray,
-    names: np.ndarray,
-    members: np.ndarray,
-    weights: np.ndarray,
-    train: np.ndarray,
-    judged: np.ndarray,
-    aside: np.ndarray,
-    fixed_default: int,
-    prune: bool,
+    grown: GrownList, row_sets: RowSets, weights: np.ndarray, prune: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each length from 0: the default, the rules kept, and tallies by class on the `judged` rows.
+    """Return the default, the rules kept and the tallies by class, for each length of prefix from 0.
 
-    `names` holds each rule's border and anchors, with -1 for none. `members` is the rows of each class. A list with an
-    anchor does not count the rows `aside`. Without `prune`, only the trailing rules that output the default go.
+    This is PruneDLM: a rule that outputs the default stays only if it shields a training row of that class from a
+    later rule of another output. Without `prune`, only the trailing rules that output the default go.
     """
+    fires, outputs, names, fixed_default = grown
+    members, train, judged, aside = row_sets
     size, classes, words = len(fires), len(members), len(train)
     defaults, kept = np.empty(size + 1, np.int64), np.zeros((size + 1, size), np.bool_)
     tallies = np.empty((size + 1, 4, classes), np.int64)

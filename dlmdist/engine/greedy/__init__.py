@@ -1,1 +1,0 @@
-"""The workers' side of the exact greedy search: each shard owns some sources and finds its best rule for each lane."""
