@@ -30,6 +30,9 @@ _MOST_STEPS = 50
 
 
 class RuleSearch:
+    layout: WorkLayout
+    _checked: float
+
     def __init__(
         self, problem: Problem, order: RowOrder, metric: Metric, runs: int, key: str, cleanup: ExitStack
     ) -> None:

@@ -1,4 +1,4 @@
-"""Monotone maps from a score's exact values to the codes of its bins. A poor map costs time, and never changes a result."""
+"""Monotone maps from exact scores to the codes of their bins. A poor map costs time, and never changes a result."""
 
 import numpy as np
 
@@ -50,11 +50,8 @@ def log_maps(probes: np.ndarray, own: np.ndarray, rows: int, bins: int) -> np.nd
 
 @leaf
 def log_code(distance: float, log_map: np.ndarray, bins: int) -> int:
-    height, rate, slope = (
-        np.float32((distance - log_map[0]) * log_map[1]),
-        np.float32(log_map[2]),
-        np.float32(log_map[3]),
-    )
+    height = np.float32((distance - log_map[0]) * log_map[1])
+    rate, slope = np.float32(log_map[2]), np.float32(log_map[3])
     steps = log_steps(height, rate, slope, np.float32(log_map[4]), np.float32(log_map[5]))
     return min(int(steps), bins - 1) if distance == distance else bins
 

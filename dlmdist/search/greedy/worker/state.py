@@ -99,7 +99,7 @@ class GreedyWorker:
 
     def hand_out_codes(self) -> dict[int, np.ndarray]:
         """Return the memory for the codes of each panel of centres, which the caller must then fill."""
-        targets = {}
+        targets: dict[int, np.ndarray] = {}
         for number in range(self.layout.partitions):
             with self._partition(number, 0) as searches:
                 for search in searches:
