@@ -1,6 +1,7 @@
 """The `dlmdist` command: its subcommands, and how each way of ending becomes an exit status."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -52,6 +53,7 @@ def main() -> None:
     status = run(sys.argv[1:])
     if status:  # Python would try again, and complain, about output that could not be written
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()  # otherwise Python spends half a second collecting the libraries' objects on its way out
     sys.exit(status)
 
 

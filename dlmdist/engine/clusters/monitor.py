@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import dask
-from distributed import Client, Future, Scheduler
+from distributed import Client, Future, Scheduler, Worker
 from distributed.scheduler import KilledWorker, NoWorkerError
 
 from dlmdist.engine.clusters.installation import check_installations, make_probe
@@ -90,23 +90,22 @@ class ClusterMonitor:
         if not self._is_scheduler_checked:
             check_installations({f"the scheduler {client.scheduler.address}": client.run_on_scheduler(make_probe())})
             self._is_scheduler_checked = True
-        try:  # not `scheduler_info`, which may be stale and lists only a few workers
-            listed = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
+        try:
+            running = client.sync(client.scheduler.ncores_running)
         except OSError as error:
             raise ClusterError(f"the connection to the scheduler is lost: {error}") from None
-        running = [address for address, worker in listed.items() if worker["status"] == "running"]
         if new := [address for address in running if address not in self._known]:
             found = client.run(make_probe(), workers=new, on_error="ignore")  # one may just have died
             check_installations({f"the worker {address}": answer for address, answer in found.items()})
-            for address, share in client.run(_usable_share, workers=list(found), on_error="ignore").items():
-                self._known[address] = WorkerInfo(listed[address]["nthreads"], listed[address]["memory_limit"], share)
+            self._known |= client.run(_worker_info, workers=list(found), on_error="ignore")
         return {address: self._known[address] for address in running if address in self._known}
 
 
-def _usable_share() -> float:
-    """A spilled value that every task reads would be written and read in each round, and a pause may never end."""
-    limits = (dask.config.get(f"distributed.worker.memory.{action}") for action in ("spill", "pause"))
-    return float(min([USABLE_MEMORY, *filter(None, limits)]))
+def _worker_info(dask_worker: Worker) -> WorkerInfo:
+    # A spilled value that every task reads would be written and read in each round, and a pause may never end.
+    shares = (dask.config.get(f"distributed.worker.memory.{action}") for action in ("spill", "pause"))
+    memory = dask_worker.memory_manager.memory_limit or 0
+    return WorkerInfo(dask_worker.state.nthreads, memory, min([USABLE_MEMORY, *filter(None, shares)]))
 
 
 def _reschedule_replicas(dask_scheduler: Scheduler) -> None:

@@ -1,6 +1,7 @@
 """The program of one worker process. Its settings come as a line on standard input, so that no key shows in `ps`."""
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from importlib import import_module
 from typing import Any, NoReturn
 
 import dask
@@ -57,16 +59,15 @@ def _end_with_parent(scratch: str) -> None:
     os._exit(_DISCONNECTED)
 
 
-def main(settings: dict[str, Any]) -> None:
+def main() -> None:
+    import_module("dlmdist.engine.dataset")  # the first task needs it, and the scheduler is not up yet anyway
+    gc.freeze()  # what the imports made stays for good, so no collection needs to walk it
+    gc.enable()
+    if not (line := sys.stdin.readline()):
+        return
+    settings = json.loads(line)
     threading.Thread(target=_end_with_parent, args=(settings["scratch"],), daemon=True).start()
     tempfile.tempdir = settings["scratch"]  # Dask loads keys through a temporary file, which a kill would leave behind
     logging.getLogger("distributed").setLevel(LOG_LEVEL)
     dask.config.set(DASK_SETTINGS)
     asyncio.run(_work(ClusterCredentials(**settings.pop("credentials")), **settings))
-
-
-if __name__ == "__main__":
-    import dlmdist.engine.dataset  # noqa: F401  (the first task needs it, and the scheduler is not up yet anyway)
-
-    if line := sys.stdin.readline():
-        main(json.loads(line))

@@ -26,6 +26,8 @@ _STEADY_SECONDS = 60
 _MAX_EARLY_DEATHS = 5
 """A worker is given up after this many deaths in a row, each within `_STEADY_SECONDS` of its start."""
 _ONE_THREAD_EACH = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_PROGRAM = "import gc; gc.disable(); from dlmdist.engine.clusters.worker import main; main()"
+"""Collecting garbage during the imports would only slow the start."""
 
 
 class WorkerPool:
@@ -94,7 +96,7 @@ class WorkerPool:
 
 def _spawn() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "dlmdist.engine.clusters.worker"],
+        [sys.executable, "-P", "-c", _PROGRAM],
         stdin=subprocess.PIPE,
         stdout=2,  # standard output is for results
         bufsize=0,
