@@ -1,9 +1,11 @@
 """The on-line learners: certificates on public data, and speed beside scikit-learn, River and Vowpal Wabbit.
 
-python benchmarks/online.py [certificates] [ridge] [speed] [--rows 1000000]
+python benchmarks/online.py [certificates] [ridge] [speed] [ridge_speed] [memory] [--rows 1000000]
 """
 
 import argparse
+import subprocess
+import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,10 +21,24 @@ from dlmdist import OnlineRidge, PNormPerceptron
 from dlmdist.data.blocks import Block
 from dlmdist.data.schema import Schema
 from dlmdist.online.preparing import encoder_for
-from dlmdist.online.runs import Problem, Run
-from dlmdist.online.settings import checked
+from dlmdist.online.runs import LearnerRun, LearningTask
+from dlmdist.settings.online import PerceptronSettings
 
 SLOW_PEER_ROWS = 50_000
+RIDGE_SHAPES = ((300_000, 20), (1_000_000, 5), (1_000_000, 32), (100_000, 100), (20_000, 500), (20_000, 8))
+WIDE_FIT = """
+import resource, numpy as np, psutil
+from dlmdist import PNormPerceptron
+
+random = np.random.default_rng(0)
+PNormPerceptron().fit(random.integers(3, size=(200, 5000), dtype=np.uint8), np.arange(200) % 2)
+before = psutil.Process().memory_info().rss
+X = np.empty((200, 1_000_000), np.uint8)
+for row in X:
+    row[:] = random.random(len(row)) < {share}
+PNormPerceptron().fit(X, np.arange(200) % 2)
+print((1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / X.nbytes)
+"""
 
 
 def percent(value):
@@ -65,9 +81,9 @@ def ridge(_):
 
 def learning_pass(X, y):
     """Scaling and learning, without checking the input, shuffling or certifying."""
-    settings, schema, block = checked("perceptron"), Schema(X.shape[1]), Block(X, y)
+    settings, schema, block = PerceptronSettings(), Schema(X.shape[1]), Block(X, y)
     encoder = encoder_for(block.take(slice(1000)), schema, settings)
-    Run(Problem(settings, schema, np.array([0, 1]), None, encoder, 1000), 2.0).learn(block)
+    LearnerRun(LearningTask(settings, schema, np.array([0, 1]), None, encoder, 1000), 2.0).learn(block)
 
 
 def river_seconds(X, y):
@@ -117,8 +133,28 @@ def speed(rows):
     print("\nTargets: an epoch takes at least 2 learning passes, River at least 50, and a fit at most 5 epochs.")
 
 
+def ridge_speed(_):
+    header("rows x columns", "OnlineRidge, seconds", "Ridge, seconds", "ratio")
+    for rows, columns in RIDGE_SHAPES:
+        random = np.random.default_rng(0)
+        X = random.standard_normal((rows, columns))
+        y = X @ random.standard_normal(columns) + random.standard_normal(rows)
+        ours, theirs = (timed(lambda: model.fit(X, y), 5)[0] for model in (OnlineRidge(), Ridge()))  # noqa: B023
+        row(f"{rows:,} x {columns}", f"{ours:.4f}", f"{theirs:.4f}", f"{ours / theirs:.2f}")
+    print("\nTarget: a ratio of at most 1.5.")
+
+
+def memory(_):
+    """Each fit runs in a process of its own, so that the peak is its own."""
+    header("Perceptron on 200 x 1,000,000 uint8", "peak memory with the input, in inputs")
+    for share in (0.5, 0.05):
+        ratio = float(subprocess.check_output([sys.executable, "-c", WIDE_FIT.format(share=share)]))
+        row(f"{share:.0%} ones", f"{ratio:.2f}")
+    print("\nTarget: at most 5.")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (certificates, ridge, speed)}
+    parts = {part.__name__: part for part in (certificates, ridge, speed, ridge_speed, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--rows", type=int, default=1_000_000)

@@ -6,10 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dlmdist.estimators.lists import DecisionListMachine, SetCoveringMachine
     from dlmdist.estimators.loading import load
-    from dlmdist.estimators.online import OnlineRidge, PNormPerceptron, certify_online
+    from dlmdist.estimators.online import OnlineRidge, PNormPerceptron
+    from dlmdist.estimators.third_party import certify_online
 
 __all__ = ["DecisionListMachine", "OnlineRidge", "PNormPerceptron", "SetCoveringMachine", "certify_online", "load"]
-_HOMES = {"DecisionListMachine": "lists", "SetCoveringMachine": "lists", "load": "loading"}
+_HOMES = {
+    "DecisionListMachine": "lists",
+    "SetCoveringMachine": "lists",
+    "load": "loading",
+    "certify_online": "third_party",
+}
 
 
 def __getattr__(name: str) -> Any:

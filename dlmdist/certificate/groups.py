@@ -11,6 +11,7 @@ the results to `find_groups` as `surveys`, in any order.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -43,46 +44,45 @@ class Groups:
     source: Literal["groups", "id", "copies"]
 
 
+class _Sample(NamedTuple):
+    """The distinct rows with the smallest hashes."""
+
+    hashes: np.ndarray
+    rows: Block
+
+
 class BlockSurvey(NamedTuple):
     row_hashes: np.ndarray
-    """The distinct hashes of rows that lie in the surveyed range."""
-    repeats: np.ndarray
-    """How often each of them occurs."""
+    """The hashes of rows that lie in the surveyed range."""
+    repeats: np.ndarray | None
+    """How often each occurs, or None if each occurrence is listed."""
     id_hashes: np.ndarray
     """The hashes of ids that lie in the surveyed range."""
-    sample_hashes: np.ndarray
-    sample: Block
-    """The distinct rows with the smallest hashes."""
+    sample: _Sample | None
+    """None for a short table, which is read again if it turns out to have repeats."""
 
 
 def find_groups(dataset: Dataset, surveys: Iterable[BlockSurvey] | None = None) -> Groups | None:
     """The groups of a table with labels, or None when every row is its own group."""
     if dataset.table.has_groups:
         return _groups(_numbered(np.concatenate(list(dataset.stream(_group_hashes)))), "groups")
-    whole = _merged(dataset.stream(survey_block, dataset.rows) if surveys is None else surveys)
-    share_ids = bool((np.diff(np.sort(whole.id_hashes)) == 0).any())
+    repeats, share_ids, sample = _merged(dataset.stream(survey_block, dataset.rows) if surveys is None else surveys)
     by_id = _numbered(np.concatenate(list(dataset.stream(_group_hashes)))) if share_ids else None
-    # A table that was stacked on itself has only multiples of some count, whatever its natural repeats.
-    stacked = int(np.gcd.reduce(whole.repeats)) if len(whole.repeats) >= _FEWEST_STACKED_ROWS else 1
-    has_copies = _has_copies(whole._replace(repeats=whole.repeats // stacked), dataset)
-    if not has_copies and stacked == 1:
-        return None if by_id is None else _groups(by_id, "id")
-    hashes = np.concatenate(list(dataset.stream(hash_rows)))
-    by_content = _copies(hashes) if has_copies else _stacked_copies(hashes, stacked)
-    return _groups(by_content, "copies") if by_id is None else _groups(_linked(by_id, by_content), "id")
+    by_content = _find_copies(dataset, repeats, sample) if repeats.max(initial=1) > 1 else None
+    if by_id is None:
+        return None if by_content is None else _groups(by_content, "copies")
+    return _groups(by_id if by_content is None else _linked(by_id, by_content), "id")
 
 
 def survey_block(block: Block, rows: int, hashes: np.ndarray | None = None) -> BlockSurvey:
     """What `find_groups` needs from one block of a table with so many rows. `hashes` are its `hash_rows`, if known."""
     hashes = hash_rows(block) if hashes is None else hashes
-    limit = np.uint64(min(int(_surveyed_share(rows) * 2.0**64), 2**64 - 1))
-    distinct, repeats = np.unique(hashes[hashes != 0], return_counts=True)
-    smallest = distinct[: _sample_size(block)]
-    candidates = np.flatnonzero((hashes != 0) & (hashes <= smallest.max(initial=0)))
-    sample = block.take(candidates[np.unique(hashes[candidates], return_index=True)[1]])
     ids = np.empty(0, np.uint64) if block.groups is None else mix(block.groups)
-    surveyed = distinct <= limit
-    return BlockSurvey(distinct[surveyed], repeats[surveyed], ids[ids <= limit], smallest, replace(sample, ids=None))
+    if rows <= _SURVEYED_ROWS:
+        return BlockSurvey(hashes, None, ids, None)
+    limit = np.uint64((_SURVEYED_ROWS << 64) // rows)
+    distinct, repeats = np.unique(hashes[hashes <= limit], return_counts=True)
+    return BlockSurvey(distinct, repeats, ids[ids <= limit], _sample_block(block, hashes))
 
 
 def _group_hashes(block: Block) -> np.ndarray:
@@ -90,44 +90,66 @@ def _group_hashes(block: Block) -> np.ndarray:
     return block.groups
 
 
-def _surveyed_share(rows: int) -> float:
-    return min(1.0, _SURVEYED_ROWS / max(rows, 1))
+def _sample_block(block: Block, hashes: np.ndarray | None = None) -> _Sample:
+    hashes = hash_rows(block) if hashes is None else hashes
+    smallest = np.unique(hashes[hashes != 0], return_counts=True)[0][: _sample_size(block)]  # counting makes it sort
+    candidates = np.flatnonzero((hashes != 0) & (hashes <= smallest.max(initial=0)))
+    rows = block.take(candidates[np.unique(hashes[candidates], return_index=True)[1]])
+    return _Sample(smallest, replace(rows, ids=None))
 
 
 def _sample_size(block: Block) -> int:
     return int(np.clip(_SAMPLE_CELLS // max(block.features.shape[1], 1), *_SAMPLE_ROWS))
 
 
-def _merged(surveys: Iterable[BlockSurvey]) -> BlockSurvey:
-    """The survey of all blocks. Only one sample of rows is kept at a time."""
-    surveys = iter(surveys)
-    pieces = [first := next(surveys)]
-    sample_hashes, sample = first.sample_hashes, first.sample
-    for survey in surveys:
-        size = _sample_size(sample)
-        sample_hashes, at = np.unique(np.concatenate([sample_hashes, survey.sample_hashes]), return_index=True)
-        sample_hashes, sample = sample_hashes[:size], join([sample, survey.sample]).take(at[:size])
-        pieces.append(survey._replace(sample_hashes=first.sample_hashes, sample=first.sample))
-    if len(pieces) == 1:
-        return first
-    hashes = np.sort(np.concatenate([piece.row_hashes for piece in pieces]))
+def _joint_sample(first: _Sample, second: _Sample) -> _Sample:
+    hashes, at = np.unique(np.concatenate([first.hashes, second.hashes]), return_index=True)
+    size = _sample_size(first.rows)
+    return _Sample(hashes[:size], join([first.rows, second.rows]).take(at[:size]))
+
+
+def _merged(surveys: Iterable[BlockSurvey]) -> tuple[np.ndarray, bool, _Sample | None]:
+    """How often each distinct surveyed row occurs (or nothing, if none repeats), whether ids repeat, and the sample."""
+    pieces, sample = [], None
+    for survey in surveys:  # only one sample of rows is kept at a time
+        sample = _joint_sample(sample, survey.sample) if sample and survey.sample else survey.sample
+        pieces.append(survey._replace(sample=None))
+    ids = np.concatenate([piece.id_hashes for piece in pieces])
+    hashes = np.concatenate([piece.row_hashes for piece in pieces])
+    ids.sort()
+    hashes.sort()
+    share_ids = bool((ids[1:] == ids[:-1]).any())
+    if pieces[0].repeats is None and (hashes[1:] != hashes[:-1]).all():
+        return np.empty(0, np.int64), share_ids, sample
     distinct, repeats = np.unique(hashes, return_counts=True)
     for piece in pieces:
-        again = piece.repeats > 1
-        repeats[np.searchsorted(distinct, piece.row_hashes[again])] += piece.repeats[again] - 1
-    return BlockSurvey(distinct, repeats, np.concatenate([piece.id_hashes for piece in pieces]), sample_hashes, sample)
+        if piece.repeats is not None:
+            repeats[np.searchsorted(distinct, piece.row_hashes)] += piece.repeats - 1
+    return repeats[distinct != 0], share_ids, sample
 
 
-def _has_copies(survey: BlockSurvey, dataset: Dataset) -> bool:
+def _find_copies(dataset: Dataset, repeats: np.ndarray, sample: _Sample | None) -> np.ndarray | None:
+    """Each row's number among the originals, or None if the repeats are natural."""
+    # A table that was stacked on itself has only multiples of some count, whatever its natural repeats.
+    stacked = int(np.gcd.reduce(repeats)) if len(repeats) >= _FEWEST_STACKED_ROWS else 1
+    has_copies = _exceed_chance(repeats // stacked, sample, dataset)
+    if not has_copies and stacked == 1:
+        return None
+    hashes = np.concatenate(list(dataset.stream(hash_rows)))
+    return _copies(hashes) if has_copies else _stacked_copies(hashes, stacked)
+
+
+def _exceed_chance(repeats: np.ndarray, sample: _Sample | None, dataset: Dataset) -> bool:
     """Whether far more distinct rows repeat than their near misses predict."""
-    repeated = np.count_nonzero((survey.repeats > 1) & ~_is_usual(survey.repeats))
-    if not repeated or len(survey.sample) < _FEWEST_DISTINCT_ROWS:
+    if not (repeated := np.count_nonzero((repeats > 1) & ~_is_usual(repeats))):
+        return False
+    rows = (sample or reduce(_joint_sample, dataset.stream(_sample_block))).rows
+    if len(rows) < _FEWEST_DISTINCT_ROWS:
         return False
     from scipy.special import pdtrc
 
-    surveyed = len(survey.row_hashes)
-    distinct = max(surveyed / _surveyed_share(dataset.rows), len(survey.sample))
-    expected = surveyed * distinct / 2 * _chance_of_equal_rows(survey.sample, dataset.schema.categorical)
+    distinct = max(len(repeats) * max(1, dataset.rows / _SURVEYED_ROWS), len(rows))
+    expected = len(repeats) * distinct / 2 * _chance_of_equal_rows(rows, dataset.schema.categorical)
     return bool(pdtrc(repeated - 1, _TOLERANCE * expected) < _SIGNIFICANCE)
 
 
@@ -159,7 +181,7 @@ def _compared_columns(sample: Block, categorical: tuple[int, ...]) -> Iterator[t
     yield label_numbers(sample).astype(np.float64), False
     if width > _COMPARED_COLUMNS:
         for start, end in pairwise(np.linspace(0, width, _COMPARED_COLUMNS + 1).astype(int)):
-            yield hash_features(features[:, start:end]).astype(np.float64), False
+            yield mix(hash_features(features[:, start:end])).astype(np.float64), False
         return
     with np.errstate(over="ignore"):
         columns = (features if is_dense(features) else features.toarray()).T.astype(np.float32)

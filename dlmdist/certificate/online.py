@@ -7,10 +7,21 @@ import numpy as np
 from dlmdist.certificate.tails import binomial_bound, kl_bound
 
 
+def stream_share(announced: bool) -> float:
+    """The share of delta that `fit` keeps for the certificates of a stream that follows it, so that all hold at once.
+
+    Unless the settings announce a stream, the share is too small to show in the certificate of `fit`.
+    """
+    return 0.5 if announced else 1e-7
+
+
 def later_rows_bound(rows: int, loss: float, nats: float, delta: float, max_loss: float | None) -> float:
-    """For a hypothesis with this total loss on rows that it has not seen. `max_loss` is None for the 0-1 loss."""
+    """For a hypothesis with this total loss on independent draws that it has not seen.
+
+    `max_loss` is None if each draw's loss is 0 or 1. A group is one draw, whose loss is the mean over its rows.
+    """
     if max_loss is None:
-        return float(binomial_bound(rows, round(loss), nats, delta))
+        return float(binomial_bound(rows, math.ceil(loss - 1e-6), nats, delta))  # a sum of fractions may be rounded
     return max_loss * (kl_bound(loss / rows / max_loss, (nats - math.log(delta)) / rows) if rows else 1.0)
 
 

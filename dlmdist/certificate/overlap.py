@@ -15,10 +15,10 @@ An overlap is seen once it is about 1% of the larger table, and at least a few r
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-import msgspec
 import numpy as np
 
 from dlmdist.certificate.row_hashes import hash_rows, mix
+from dlmdist.certificate.sketch import CellCounts, RowSketch
 from dlmdist.data.blocks import Block
 
 _MOST_CELLS = 1024
@@ -26,29 +26,6 @@ _FINGERPRINT_BITS = 12  # a cell is the number of leading zeros of a hash, and s
 _FALSE_ALARM = 1e-4  # each of the three comparisons refuses a true test set with at most about this probability
 _CROWDED_ROWS = 8  # a stratified split also balances the cells that hold this many rows,
 _CROWDED_CHANCE = 0.25  # so such a cell is taken to balance with at least this probability
-
-
-class CellCounts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    level: int
-    """Only hashes with at least this many leading zeros are counted."""
-    cells: tuple[int, ...]
-    counts: tuple[int, ...]
-
-    def __post_init__(self) -> None:
-        if len(self.cells) != len(self.counts):
-            raise ValueError("a sketch needs one count for each cell")
-
-    def __repr__(self) -> str:
-        return f"CellCounts(level={self.level}, {len(self.cells)} cells)"
-
-
-class RowSketch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    rows: int
-    whole: CellCounts
-    """Of all columns and the label."""
-    used: CellCounts | None = None
-    """Of the columns that the model uses and the label, for test tables that lack the others. None if it uses all."""
-    groups: CellCounts | None = None
 
 
 def sketch_block(

@@ -14,18 +14,21 @@ from dlmdist.scores.metric import is_dense, read_only
 
 
 def hash_features(features: Any) -> np.ndarray:
-    """A uint64 for each row. It is 0 for a row of zeros."""
+    """A uint64 for each row, which tells rows apart but is not scrambled. It is 0 for a row of zeros."""
     keys = mix(np.arange(1, features.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
     if is_dense(features):
-        return mix(_weighted_sums(read_only(np.ascontiguousarray(features)), keys))
+        return _weighted_sums(read_only(np.ascontiguousarray(features)), keys)
     cells = _weighted_sums(read_only(features.data[:, None]), np.ones(1, np.uint64)) * keys[features.indices]
-    return mix(np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[features.indptr]))
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[features.indptr])
 
 
 def hash_rows(block: Block) -> np.ndarray:
     """A uint64 for each row's features and label. It is 0 where the features are all zero."""
     features = hash_features(block.features)
-    return mix(features + label_numbers(block).view(np.uint32)) * (features != 0)
+    blank = features == 0
+    features += label_numbers(block).view(np.uint32)
+    features[blank] = 0
+    return mix(features)
 
 
 def label_numbers(block: Block) -> np.ndarray:
@@ -42,9 +45,10 @@ def label_numbers(block: Block) -> np.ndarray:
 
 def mix(words: np.ndarray) -> np.ndarray:
     """A one-to-one scrambling of uint64 words that leaves 0 as it is."""
-    for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-        words = words * np.uint64(multiplier)
-        words ^= words >> np.uint64(32)
+    words = words * np.uint64(0x9E3779B97F4A7C15)
+    words ^= words >> np.uint64(32)
+    words *= np.uint64(0xD6E8FEB86659FD93)
+    words ^= words >> np.uint64(32)
     return words
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from dlmdist.certificate.border_code import COLUMN_WEIGHTS, CONTRASTED, UNSCALED, WEIGHTED, Codebook, Scaling
 from dlmdist.scores.moments import Moments, column_moments
+from dlmdist.scores.standardise import column_spreads
 
 
 def column_scales(scaling: Scaling, book: Codebook, features: Any, labels: np.ndarray) -> np.ndarray | None:
@@ -16,9 +17,9 @@ def column_scales(scaling: Scaling, book: Codebook, features: Any, labels: np.nd
     moments = column_moments(features[rows], labels[rows])
     varied = moments.deviations > 1e-150
     varied[list(book.categorical)] = False
-    # The range keeps a rare flag from outweighing the other columns. A column that did not vary is left out.
+    # A column that did not vary is left out.
     scales = np.zeros(book.columns)
-    scales[varied] = 1 / np.maximum(moments.deviations, moments.ranges / 4)[varied]
+    scales[varied] = 1 / column_spreads(moments)[varied]
     if scaling.mode == CONTRASTED and varied.any():
         scales[varied] = _contrasted(Moments(*(each[varied] for each in moments)), scales[varied])
     scales[list(book.categorical)] = 1.0

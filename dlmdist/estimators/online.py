@@ -1,24 +1,27 @@
 """On-line learners with a certified risk, as scikit-learn estimators."""
 
-import sys
 from collections.abc import Sequence
-from copy import deepcopy
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_regressor
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from dlmdist.data.blocks import Block
-from dlmdist.data.opening import open_matching, open_table
 from dlmdist.engine.applying import each_block
+from dlmdist.engine.whole_file import PathLike
 from dlmdist.estimators.base import CertifiedEstimator
-from dlmdist.online import foreign, streaming, training
-from dlmdist.online.model import OnlineCertificate, OnlineModel, predict, scores
-from dlmdist.online.settings import Settings, checked
+from dlmdist.online import streaming, training
+from dlmdist.online.model import OnlineModel, predict, scores
 from dlmdist.online.weights import LinearForm, linear_form
 from dlmdist.report.progress import show_progress
+from dlmdist.settings.online import OnlineSettings, PerceptronSettings, RidgeSettings, online_settings
+from dlmdist.settings.reading import Column
+from dlmdist.storage.model_file import write_model
+
+_PERCEPTRON, _RIDGE = PerceptronSettings(), RidgeSettings()
 
 
 class _OnlineEstimator(CertifiedEstimator):
@@ -27,22 +30,112 @@ class _OnlineEstimator(CertifiedEstimator):
     verbose: bool
     workdir: Any
 
-    def fit(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Self:
-        """One pass over the rows in a seeded random order, and a certificate for the hypothesis that is kept.
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        id: Column | None = None,
+        ignore: Sequence[Column] = (),
+        keep: Sequence[Column] = (),
+        categorical: Sequence[Column] = (),
+        missing: Sequence[Any] = (),
+        encoding: str | None = None,
+    ) -> Self:
+        """Learns the rows in one pass, in a seeded random order, and certifies the hypothesis that it keeps.
 
-        `y` is the labels, or the name of their column in X. `id` and `ignore` name columns that are not features.
+        Parameters
+        ----------
+        X : array, frame, Dask collection or path
+            The training rows.
+        y : array or column
+            The labels, or the name of their column in `X`.
+        groups : array or column, optional
+            Which rows belong together, as a patient's visits do. The certificate is then about new groups. By default,
+            rows that share an `id` are one group, and so are exact copies that could hardly recur by chance.
+        id : column, optional
+            A column of row names. It is not a feature.
+        ignore : list of columns
+            Columns to leave out.
+        keep : list of columns
+            Columns to use although they look like a clock, a counter or a name.
+        categorical : list of columns
+            Columns whose numbers are codes.
+        missing : list
+            Further markers of a missing value.
+        encoding : str, optional
+            The encoding of text files.
+
+        Returns
+        -------
+        self
         """
-        settings, table = self._settings(), self._training_table(X, y, id=id, ignore=ignore)
+        settings = self._settings()
+        reading = {"keep": keep, "categorical": categorical, "missing": missing, "encoding": encoding}
+        table = self._training_table(X, y, groups=groups, id=id, ignore=ignore, **reading)
         with show_progress(self.verbose) as progress:
             self.model_ = training.train(table, settings, workdir=self.workdir, progress=progress)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predicts with the hypothesis that was kept.
+
+        Parameters
+        ----------
+        X : array, frame, Dask collection or path
+            Rows with the training table's columns.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            A label, or for ridge a number within `y_range_`, for each row.
+        """
         return self._map_features(partial(predict, self._model), X)
 
-    def _extend(self, X: Any, y: Any, classes: Any = None, **columns: Any) -> Self:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compares the predictions with the truth.
+
+        Parameters
+        ----------
+        X : array, frame, Dask collection or path
+            The test rows.
+        y : array or column
+            Their labels, or the name of their column in `X`.
+        sample_weight : array, optional
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            The Perceptron's accuracy, or ridge's R squared.
+        """
+        if isinstance(y, str | int):
+            pairs = each_block(self._matching_table(X, y), _truth_and_predictions, self._model)
+            y, predicted = map(np.concatenate, zip(*pairs, strict=True))
+        else:
+            predicted = self.predict(X)
+        metric = accuracy_score if self._learner == "perceptron" else r2_score
+        return float(metric(y, predicted, sample_weight=sample_weight))
+
+    def save(self, path: PathLike) -> None:
+        """Writes the model as JSON, for `dlmdist.load` and the command line.
+
+        The file holds weights and column summaries. A kernel model's also holds the support rows that it predicts with.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        """
+        write_model(self._model.without_spare_rows(), path)
+
+    def _extend(self, X: Any, y: Any, classes: Any, groups: Any, reading: dict[str, Any]) -> Self:
         settings, model = self._settings(), getattr(self, "model_", None)
-        table = self._training_table(X, y, **columns) if model is None or y is None else self._matching_table(X, y)
+        if model is None or y is None:
+            table = self._training_table(X, y, groups=groups, **reading)
+        else:
+            table = self._matching_table(X, y, training_roles=True, groups=groups)
         with show_progress(self.verbose) as progress:
             self.model_ = streaming.extend(model, table, settings, classes=classes, progress=progress)
         return self
@@ -52,8 +145,9 @@ class _OnlineEstimator(CertifiedEstimator):
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
 
-    def _settings(self) -> Settings:
-        return checked(self._learner, **self.get_params())
+    def _settings(self) -> OnlineSettings:
+        given = {name: value for name, value in self.get_params().items() if name not in ("workdir", "verbose")}
+        return online_settings(self._learner, given)
 
     @property
     def _linear_form(self) -> LinearForm:
@@ -62,64 +156,105 @@ class _OnlineEstimator(CertifiedEstimator):
         return form
 
 
+def _truth_and_predictions(block: Block, model: OnlineModel) -> tuple[np.ndarray, np.ndarray]:
+    return block.label_values(), predict(model, block.features)
+
+
 class PNormPerceptron(ClassifierMixin, _OnlineEstimator):
     """The p-norm Perceptron for two classes, with a bound on its error rate and no test set.
 
+    Parameters
+    ----------
+    p : float from 2, or a list of them
+        2 is the classic Perceptron, and a larger p suits data in which few columns matter. A list is a grid.
+    kernel : {"rbf", "poly"}, optional
+        A kernel needs p=2.
+    gamma, degree, coef0 : float, int, float
+        The kernel's parameters. By default `gamma` is 1 / columns.
+    fit_intercept : bool
+        Whether the score has a constant term.
+    scale : {"auto", "none"}
+        "auto" centres and scales each column by rows that are not counted.
+    select : {"checkpoint", "penalized", "last"}
+        Keeps the best checkpoint, the paper's penalised choice, or the last iterate, which has no certificate.
+    comparator, margin : array and float, optional
+        The vector and the margin for `certificate_.margin_bound`. By default they are searched for.
+    shuffle : bool
+        Whether `fit` shuffles. Without it there is no certificate, unless `random_order` is set.
+    random_order : bool
+        Your statement that the rows come in random order, and each only once. It lets `partial_fit` certify.
+    delta : float
+        The chance that the certificate fails.
+    random_state : int, RandomState or None
+        The seed of the shuffle.
+    workdir : path, optional
+        The folder in which large input is shuffled. By default, the system's temporary folder.
+    verbose : bool
+        Whether to show progress.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_breast_cancer
     >>> PNormPerceptron().fit(*load_breast_cancer(return_X_y=True)).certificate_.risk < 0.15
     True
-
-    Parameters
-    ----------
-    p : number from 2, or a list of them. 2 is the classic Perceptron; a larger p suits few relevant columns.
-    kernel : None, "rbf" or "poly", with `gamma` (None is 1 / columns), `degree` and `coef0`. It needs p=2.
-    fit_intercept : whether the score has a constant term.
-    scale : "auto" centres and scales each column by rows that are not counted; "none" leaves them.
-    select : "checkpoint", the paper's "penalized" choice, or the "last" iterate, which has no certificate.
-    comparator, margin : the vector and margin for `certificate_.margin_bound`. None searches for them.
-    shuffle : whether `fit` shuffles. Without it there is no certificate, unless `random_order`.
-    random_order : your statement that the rows come in random order, and each only once.
-    delta : the chance that the certificate fails.
-    random_state : the seed of the shuffle.
-    workdir : the folder in which large input is shuffled. None is the system's temporary folder.
-    verbose : whether to show progress.
     """
 
     _learner = "perceptron"
+    score = _OnlineEstimator.score  # the mixin must come first, and its own takes no column name
 
     def __init__(
         self,
-        p: Any = 2,
-        kernel: str | None = None,
+        p: Any = _PERCEPTRON.p,
+        kernel: str | None = _PERCEPTRON.kernel,
         *,
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        fit_intercept: bool = True,
-        scale: str = "auto",
-        select: str = "checkpoint",
-        comparator: Any = None,
-        margin: float | None = None,
-        shuffle: bool = True,
-        random_order: bool = False,
-        delta: float = 0.05,
-        random_state: int | None = 0,
+        gamma: float | None = _PERCEPTRON.gamma,
+        degree: int = _PERCEPTRON.degree,
+        coef0: float = _PERCEPTRON.coef0,
+        fit_intercept: bool = _PERCEPTRON.fit_intercept,
+        scale: str = _PERCEPTRON.scale,
+        select: str = _PERCEPTRON.select,
+        comparator: Any = _PERCEPTRON.comparator,
+        margin: float | None = _PERCEPTRON.margin,
+        shuffle: bool = _PERCEPTRON.shuffle,
+        random_order: bool = _PERCEPTRON.random_order,
+        delta: float = _PERCEPTRON.delta,
+        random_state: Any = _PERCEPTRON.random_state,
         workdir: Any = None,
         verbose: bool = False,
     ) -> None:
         self._keep(locals())
 
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, *, id: str | None = None, ignore: Sequence[str] = ()
-    ) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, *, groups: Any = None, **reading: Any) -> Self:
         """Learns these rows in their order. `certificate_` becomes None, unless `random_order` is set.
 
-        `classes` is needed if the first batch does not hold both.
+        Parameters
+        ----------
+        X, y, groups
+            As in `fit`. A batch holds whole groups.
+        classes : array, optional
+            The two classes. They are needed if the first batch does not hold both.
+        **reading
+            The other keywords of `fit`. Those of the first batch hold for the whole stream.
+
+        Returns
+        -------
+        self
         """
-        return self._extend(X, y, classes, id=id, ignore=ignore)
+        return self._extend(X, y, classes, groups, reading)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Positive where the prediction is `classes_[1]`."""
+        """Gives the score on which a prediction rests.
+
+        Parameters
+        ----------
+        X : array, frame, Dask collection or path
+            Rows with the training table's columns.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Positive where the prediction is `classes_[1]`.
+        """
         return self._map_features(partial(scores, self._model), X)
 
     @property
@@ -147,38 +282,44 @@ class _NeedsRange(ValueError, AttributeError):
 class OnlineRidge(RegressorMixin, _OnlineEstimator):
     """On-line ridge regression, with a bound on its mean squared error against targets clipped to a range.
 
+    Parameters
+    ----------
+    alpha : float, or a list of them
+        The positive penalty on the squared weights, intercept included. A list is a grid.
+    y_range : (low, high), optional
+        Targets and predictions are clipped to it. By default, the range of rows that are not counted.
+    select : {"checkpoint", "penalized", "average", "last"}
+        As in `PNormPerceptron`. "average" is the paper's mean of all hypotheses' predictions.
+    kernel, gamma, degree, coef0, fit_intercept, scale, shuffle, random_order, delta, random_state, workdir, verbose
+        As in `PNormPerceptron`.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_diabetes
     >>> OnlineRidge(y_range=(0, 350)).fit(*load_diabetes(return_X_y=True)).certificate_.risk < 100**2
     True
-
-    Parameters
-    ----------
-    alpha : the positive penalty on the squared weights, intercept included, or a list of them.
-    y_range : (low, high). Targets and predictions are clipped to it. None takes it from rows that are not counted.
-    select : "checkpoint", the paper's "penalized" choice or "average", or the "last" iterate, with no certificate.
-
-    The others are those of `PNormPerceptron`.
     """
 
     _learner = "ridge"
+    score = _OnlineEstimator.score
     y_range: Any
 
     def __init__(
         self,
-        alpha: Any = 1.0,
-        y_range: tuple[float, float] | None = None,
-        kernel: str | None = None,
+        alpha: Any = _RIDGE.alpha,
+        y_range: tuple[float, float] | None = _RIDGE.y_range,
+        kernel: str | None = _RIDGE.kernel,
         *,
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        fit_intercept: bool = True,
-        scale: str = "auto",
-        select: str = "checkpoint",
-        shuffle: bool = True,
-        random_order: bool = False,
-        delta: float = 0.05,
-        random_state: int | None = 0,
+        gamma: float | None = _RIDGE.gamma,
+        degree: int = _RIDGE.degree,
+        coef0: float = _RIDGE.coef0,
+        fit_intercept: bool = _RIDGE.fit_intercept,
+        scale: str = _RIDGE.scale,
+        select: str = _RIDGE.select,
+        shuffle: bool = _RIDGE.shuffle,
+        random_order: bool = _RIDGE.random_order,
+        delta: float = _RIDGE.delta,
+        random_state: Any = _RIDGE.random_state,
         workdir: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -186,7 +327,7 @@ class OnlineRidge(RegressorMixin, _OnlineEstimator):
 
     @property
     def partial_fit(self) -> Any:
-        """`partial_fit(X, y)` learns rows in their order. `certificate_` becomes None, unless `random_order` is set.
+        """`partial_fit(X, y)` learns rows in their order, as `PNormPerceptron.partial_fit` does.
 
         It needs `y_range`. A model from `dlmdist.load` brings its own.
         """
@@ -198,8 +339,8 @@ class OnlineRidge(RegressorMixin, _OnlineEstimator):
             )
         return self._partial_fit
 
-    def _partial_fit(self, X: Any, y: Any, *, id: str | None = None, ignore: Sequence[str] = ()) -> Self:
-        return self._extend(X, y, id=id, ignore=ignore)
+    def _partial_fit(self, X: Any, y: Any, *, groups: Any = None, **reading: Any) -> Self:
+        return self._extend(X, y, None, groups, reading)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -226,74 +367,3 @@ def from_model(model: OnlineModel) -> PNormPerceptron | OnlineRidge:
     estimator = (PNormPerceptron if model.learner == "perceptron" else OnlineRidge)(**model.settings)
     estimator.model_, estimator._loaded = model, True
     return estimator
-
-
-class CertifiedLearner:
-    """A checkpoint of another library's learner. `certificate_` is about this object's `predict`.
-
-    It cannot go on learning, so the certificate cannot go stale. `learner_` is a copy of the checkpoint that can.
-    """
-
-    def __init__(self, learner: Any, door: foreign.Door, certificate: OnlineCertificate) -> None:
-        self._learner, self._door, self.certificate_ = learner, door, certificate
-        self.classes_, self.y_range_ = door.classes, door.y_range
-
-    @property
-    def learner_(self) -> Any:
-        return deepcopy(self._learner)
-
-    def predict(self, X: Any) -> np.ndarray:
-        table = open_matching(X, self._door.schema)
-        return np.concatenate(list(each_block(table, _predict_foreign, self._door, self._learner)))
-
-    def __repr__(self) -> str:
-        return f"CertifiedLearner({type(self._learner).__name__}, risk={self.certificate_.risk:.4g})"
-
-
-def _predict_foreign(block: Block, door: foreign.Door, learner: Any) -> np.ndarray:
-    return door.predict(deepcopy(learner), block.features)
-
-
-def certify_online(
-    learner: Any,
-    X: Any,
-    y: Any,
-    *,
-    loss: Any = None,
-    max_loss: float | None = None,
-    y_range: tuple[float, float] | None = None,
-    scale: str = "none",
-    batch_size: int | None = None,
-    delta: float = 0.05,
-    random_state: int | None = 0,
-    workdir: Any = None,
-    id: str | None = None,
-    ignore: Sequence[str] = (),
-) -> CertifiedLearner:
-    """Trains a fresh copy of `learner` in one shuffled pass, and returns its best checkpoint with a certificate.
-
-    Parameters
-    ----------
-    learner : anything with `partial_fit` and `predict`, or with River's `learn_one` and `predict_one`.
-    loss : "zero_one", "squared", "absolute", or a function of (true, predicted) arrays that gives each row's loss.
-        None is "squared" for a regressor and "zero_one" otherwise.
-    max_loss : the largest value of a loss function.
-    y_range : what a regressor's targets and predictions are clipped to. None takes it from rows that are not counted.
-    scale : "auto" centres and scales the columns before the learner sees them.
-    batch_size : rows in each `partial_fit`. None is 256, or 1 for River.
-
-    The others are those of `PNormPerceptron` and its `fit`.
-    """
-    river = sys.modules.get("river.base")
-    if river and isinstance(learner, river.Estimator):
-        last = learner._last_step if hasattr(learner, "steps") else learner
-        fresh, regression = learner.clone(), isinstance(last, river.Regressor)
-    else:  # clone forgets what was learnt before, perhaps from these very rows
-        fresh, regression = clone(learner, safe=False), hasattr(learner, "__sklearn_tags__") and is_regressor(learner)
-    table = open_table(X, y, id=id, ignore=(ignore,) if isinstance(ignore, str) else ignore)
-    options = {"loss": loss, "max_loss": max_loss, "y_range": y_range, "scale": scale, "batch_size": batch_size}
-    return CertifiedLearner(
-        *foreign.certify(
-            fresh, table, regression=regression, delta=delta, random_state=random_state, workdir=workdir, **options
-        )
-    )

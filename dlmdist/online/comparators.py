@@ -12,16 +12,18 @@ import numpy as np
 from dlmdist.certificate.online import mistake_bound
 from dlmdist.data.blocks import Block
 from dlmdist.online.features import dense
-from dlmdist.online.runs import Run
+from dlmdist.online.runs import LearnerRun
+from dlmdist.settings.online import PerceptronSettings
 
 _SEARCH_STEPS = 60
 
 
-def least_mistake_bound(run: Run, rows: Block) -> float:
+def least_mistake_bound(run: LearnerRun, rows: Block) -> float:
     """`rows` are all that the run has learnt."""
     from scipy.optimize import minimize
 
-    settings = run.problem.settings
+    settings = run.task.settings
+    assert isinstance(settings, PerceptronSettings)
     objective = _Objective(run, rows)
     direction = run.learner.average() if settings.comparator is None else np.array(settings.comparator)
     length = math.sqrt(objective.squared_norm(direction)[0])
@@ -46,9 +48,9 @@ def least_mistake_bound(run: Run, rows: Block) -> float:
 class _Objective:
     """The bound as a function of v, with its gradient. With a kernel, v holds weights of the support rows."""
 
-    def __init__(self, run: Run, rows: Block) -> None:
-        encoder, support = run.problem.encoder, run.learner.support
-        self._p, self._signs = run.parameter, run.problem.targets(rows.labels)
+    def __init__(self, run: LearnerRun, rows: Block) -> None:
+        encoder, support = run.task.encoder, run.learner.support
+        self._p, self._signs = run.parameter, run.task.targets(rows.labels)
         self._design = dense(encoder(rows.features))
         self._gram = None
         if support is None:

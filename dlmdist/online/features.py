@@ -25,12 +25,16 @@ def dense(rows: Any) -> np.ndarray:
 class Encoder:
     def __init__(self, encoding: Encoding, kernel: Kernel | None = None) -> None:
         self.encoding, self.kernel = encoding, kernel
-        self._centres, self._scales = encoding.centres.values, encoding.scales.values
+        self.centres, self.scales = encoding.centres.values, encoding.scales.values
         self._columns = np.array([column for column, _ in encoding.categories], dtype=np.intp)
         self._codes = np.array([np.nan if text is None else category_code(text) for _, text in encoding.categories])
         self._ones = int(encoding.intercept and kernel is None)
-        self.width = len(self._scales) + len(self._codes) + self._ones
-        self._keeps_sparse = len(self._scales) > WIDE and not (kernel or encoding.categories or self._centres.any())
+        self.width = len(self.scales) + len(self._codes) + self._ones
+        self._keeps_sparse = len(self.scales) > WIDE and not (kernel or encoding.categories or self.centres.any())
+
+    def pad(self, values: np.ndarray, older: "Encoder", axis: int = 1) -> np.ndarray:
+        """The values for an older encoder's vectors, with zeros for the categories that have come since."""
+        return np.insert(values, [older.width - self._ones] * (self.width - older.width), 0.0, axis)
 
     def tile_rows(self, features: Any) -> int:
         """How many rows to encode at a time, so that they stay in the cache."""
@@ -38,24 +42,26 @@ class Encoder:
             return 4096
         if self.kernel:
             return max(16, min(512, 32 * _TILE_NUMBERS // self.width))
-        return max(16 if self.width > WIDE else 128, _TILE_NUMBERS // self.width)
+        return max(
+            _TILE_NUMBERS // self.width, min(16 if self.width > WIDE else 128, 32 * _TILE_NUMBERS // self.width), 1
+        )
 
     def __call__(self, features: Any) -> Any:
         """Float64 vectors, dense unless the rows are wide and sparse."""
-        if features.shape[1] != len(self._scales):
-            raise ValueError(f"the rows have {features.shape[1]} columns, and the model expects {len(self._scales)}")
+        if features.shape[1] != len(self.scales):
+            raise ValueError(f"the rows have {features.shape[1]} columns, and the model expects {len(self.scales)}")
         if self._keeps_sparse and not isinstance(features, np.ndarray):
             from scipy.sparse import csr_array, hstack
 
-            values = np.nan_to_num(features.data * self._scales[features.indices])
+            values = np.nan_to_num(features.data * self.scales[features.indices])
             scaled = csr_array((values, features.indices, features.indptr), shape=features.shape)
             return hstack([scaled, csr_array(np.ones((features.shape[0], self._ones)))], format="csr")
         features = np.ascontiguousarray(dense(features))
-        encoded = standardise(features, self._centres, self._scales, self.width, self._ones)
+        encoded = standardise(features, self.centres, self.scales, self.width, self._ones)
         if len(self._codes):
             found = features[:, self._columns]
             matches = (found == self._codes) | (np.isnan(found) & np.isnan(self._codes))
-            encoded[:, len(self._scales) : self.width - self._ones] = matches
+            encoded[:, len(self.scales) : self.width - self._ones] = matches
         return encoded
 
     def gram(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -87,7 +93,7 @@ class Scorer:
         """Hypotheses by rows."""
         rows = self.encoder(features)
         if self.support is not None:
-            rows = self.encoder.gram(rows, self.support[: weights.shape[1]])
+            rows = self.encoder.gram(rows, np.ascontiguousarray(self.support[: weights.shape[1], : rows.shape[1]]))
         if isinstance(rows, np.ndarray):
             values = pair_sums(weights, rows, False)
         else:

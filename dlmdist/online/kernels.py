@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
-from dlmdist.scores.compiled import kernel
+from dlmdist.scores.compiled import kernel, summing_leaf
 
 _LANES = 128
+_TILE_COLUMNS = 256
 
 
 def unpack(rows: Any) -> tuple[Any, Any]:
@@ -34,27 +34,31 @@ def pair_sums(left: np.ndarray, right: np.ndarray, distances: bool) -> np.ndarra
     """Dot products or squared distances, left by right, over the columns of `left` in order."""
     count, width = left.shape
     sums = np.zeros((count, len(right)))
-    tile = np.empty((width, _LANES))  # transposed, so that the sums vectorise across rows
-    whole = 0 if distances else width - width % 4
+    tile = np.empty((min(width, _TILE_COLUMNS), _LANES))  # transposed, so that the sums vectorise across rows
     for first in range(0, len(right), _LANES):
         lanes = min(_LANES, len(right) - first)
-        for i in range(lanes):
-            for j in range(width):
-                tile[j, i] = right[first + i, j]
-        for k in range(count):
-            total = sums[k, first : first + lanes]
-            for j in range(0, whole, 4):
-                a, b, c, d = left[k, j], left[k, j + 1], left[k, j + 2], left[k, j + 3]
-                for i in range(lanes):
-                    total[i] = total[i] + a * tile[j, i] + b * tile[j + 1, i] + c * tile[j + 2, i] + d * tile[j + 3, i]
-            for j in range(whole, width):
-                a = left[k, j]
-                if distances:
+        for start in range(0, width, _TILE_COLUMNS):
+            columns = min(_TILE_COLUMNS, width - start)
+            whole = 0 if distances else columns - columns % 4
+            for i in range(lanes):
+                row = right[first + i, start:]
+                for j in range(columns):
+                    tile[j, i] = row[j]
+            for k in range(count):
+                total, own = sums[k, first : first + lanes], left[k, start:]
+                for j in range(0, whole, 4):
+                    a, b, c, d = own[j], own[j + 1], own[j + 2], own[j + 3]
                     for i in range(lanes):
-                        total[i] += (a - tile[j, i]) * (a - tile[j, i])
-                else:
-                    for i in range(lanes):
-                        total[i] += a * tile[j, i]
+                        pair = total[i] + a * tile[j, i] + b * tile[j + 1, i]
+                        total[i] = pair + c * tile[j + 2, i] + d * tile[j + 3, i]
+                for j in range(whole, columns):
+                    a = own[j]
+                    if distances:
+                        for i in range(lanes):
+                            total[i] += (a - tile[j, i]) * (a - tile[j, i])
+                    else:
+                        for i in range(lanes):
+                            total[i] += a * tile[j, i]
     return sums
 
 
@@ -99,7 +103,7 @@ def link(theta: np.ndarray, p: float) -> np.ndarray:
     return np.sign(theta) * (np.abs(theta) / top) ** (p - 1)
 
 
-@numba.njit(nogil=True, fastmath={"reassoc"})
+@summing_leaf
 def _quick_dot(weights: np.ndarray, rows: np.ndarray, i: int) -> float:
     """Summed in vector lanes, in an order that the width fixes. It steers learning; no prediction uses it."""
     total = 0.0

@@ -4,8 +4,14 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from dlmdist.certificate.sketch import RowSketch
 from dlmdist.data.schema import Label, Schema
+
+MOST_CATEGORIES = 256  # a stream gives each new value of a column a weight, until the column has so many
+Grouping = Literal["groups", "id", "copies"]
+"""Why rows were taken to belong together."""
 
 
 class _Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,6 +51,10 @@ class Encoding(_Record, frozen=True):
     intercept: bool
     """Whether a last 1 follows. With a kernel, that 1 is added to the kernel's value."""
 
+    def with_first(self, categories: int) -> "Encoding":
+        """The encoding as it was when it had so many categories. A stream adds more as they come."""
+        return replace(self, categories=self.categories[:categories])
+
 
 class Kernel(_Record, frozen=True):
     name: Literal["rbf", "poly"]
@@ -64,7 +74,7 @@ class OnlineCertificate(_Record, frozen=True):
     online_rows: int
     """All rows but those set aside."""
     rows: int
-    """The rows that tested the hypothesis."""
+    """The rows that tested the hypothesis. A group counts as one row, with the mean loss of its rows."""
     loss: float
     """Its total loss on them."""
     nats: float
@@ -72,9 +82,11 @@ class OnlineCertificate(_Record, frozen=True):
     max_loss: float
     margin_bound: float | None = None
     eigenvalue_bound: float | None = None
+    grouping: Grouping | None = None
+    """With groups, `risk` bounds the mean loss over the rows of a new group."""
 
 
-class Moment(_Record, frozen=True):
+class HistoryPoint(_Record, frozen=True):
     """A point in the pass."""
 
     rows: int
@@ -91,19 +103,22 @@ class Hypothesis(_Record, frozen=True):
     rows: int
     weights: Array
     """One row, or for "average" one for each member. The columns match the encoded vector, or the support rows."""
+    categories: int
+    """How many of the encoding's categories it knows."""
 
 
-class Contender(_Record, frozen=True):
+class Candidate(_Record, frozen=True):
     """A hypothesis that goes on being tested while a stream in random order lasts."""
 
     hypothesis: Hypothesis
     nats: float
-    rows: int
+    rows: float
+    """The total weight of the rows that have tested it, in which each group counts as one."""
     loss: float
 
 
 class FirstRows(_Record, frozen=True):
-    """The rows of a stream that is still too short to fix the encoding."""
+    """The rows of a stream that is still too short to fix the encoding. They are never saved."""
 
     cells: Array
     """The row, the column and the value of each cell that is not zero."""
@@ -111,14 +126,16 @@ class FirstRows(_Record, frozen=True):
     categories: tuple[str, ...]
 
 
-class State(_Record, frozen=True):
+class LearnerState(_Record, frozen=True):
     """What a learner needs to go on from its last row."""
 
     arrays: dict[str, Array]
     cumulative_loss: float
-    contenders: tuple[Contender, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
     looks: int = 0
     """How many certificates `partial_fit` has issued."""
+    stream_nats: float = 0.0
+    """A stream's certificates share exp(-stream_nats) of delta, and an earlier `fit` had the rest."""
     first_rows: FirstRows | None = None
 
 
@@ -142,7 +159,7 @@ class OnlineModel(_Record, frozen=True, tag_field="model", tag="online", weakref
     hypothesis: Hypothesis
     certificate: OnlineCertificate | None
     """None when the order of the rows is not known to be random."""
-    history: tuple[Moment, ...]
+    history: tuple[HistoryPoint, ...]
     rows: int
     set_aside: int
     """The first rows, which fixed the encoding and the range. They are learnt, but not counted."""
@@ -150,26 +167,61 @@ class OnlineModel(_Record, frozen=True, tag_field="model", tag="online", weakref
     """Training targets outside `y_range`."""
     settings: dict[str, Any]
     """The estimator's parameters."""
-    state: State
+    state: LearnerState
+    grouping: Grouping | None = None
+    sketch: RowSketch | None = None
+    """By it, training rows are recognised among test rows. A model from format 1 has none."""
 
     def __post_init__(self) -> None:
         # The compiled kernels check no index, so a damaged file must stop here.
         encoding, columns = self.encoding, self.schema.width
         width = columns + len(encoding.categories) + (encoding.intercept and self.kernel is None)
         support = self.support.shape if self.support else (width, width)
+
+        def fits_weights(hypothesis: Hypothesis) -> bool:
+            shape, unknown = hypothesis.weights.shape, len(encoding.categories) - hypothesis.categories
+            if len(shape) != 2 or shape[0] == 0 or not 0 <= unknown <= len(encoding.categories):
+                return False
+            return shape[1] <= support[0] if self.support else shape[1] == width - unknown
+
         fits = (
             encoding.centres.shape == encoding.scales.shape == (columns,)
             and all(0 <= column < columns for column, _ in encoding.categories)
             and (self.kernel is None) == (self.support is None)
             and support[1:] == (width,)
-            and all(
-                len(shape := each.weights.shape) == 2 and shape[0] > 0 and shape[1] <= support[0]
-                for each in (self.hypothesis, *(contender.hypothesis for contender in self.state.contenders))
-            )
+            and all(map(fits_weights, (self.hypothesis, *(each.hypothesis for each in self.state.candidates))))
             and (len(self.classes) == 2 if self.learner == "perceptron" else self.y_range is not None)
         )
         if not fits:
             raise ValueError("the parts of the on-line model do not fit together")
+
+    def used_columns(self) -> list[int]:
+        """The positions of the columns on which a prediction can depend."""
+        width, categories = self.schema.width, self.encoding.categories[: self.hypothesis.categories]
+        weighted: Any = (
+            np.ones(width + len(categories), bool) if self.kernel else self.hypothesis.weights.values.any(axis=0)
+        )
+        used = weighted[:width] & (self.encoding.scales.values != 0)
+        used[[column for (column, _), counts in zip(categories, weighted[width:], strict=False) if counts]] = True
+        return list(np.flatnonzero(used).tolist())
+
+    def without_spare_rows(self) -> "OnlineModel":
+        """The model as it is saved: with no training row that its predictions do not need.
+
+        A stream in random order keeps its support rows, because the hypotheses that it is still testing need them.
+        """
+        model = replace(self, state=replace(self.state, first_rows=None))
+        if self.support is None or self.settings.get("random_order"):
+            return model
+        weights = self.hypothesis.weights.values
+        needed = int(np.flatnonzero(weights.any(axis=0)).max(initial=-1)) + 1
+        hypothesis = replace(self.hypothesis, weights=Array.of(weights[:, :needed]))
+        candidates = tuple(
+            replace(each, hypothesis=hypothesis) for each in self.state.candidates if each.hypothesis == self.hypothesis
+        )
+        arrays = {name: Array.of(array.values[:needed]) for name, array in self.state.arrays.items()}
+        state = replace(model.state, arrays=arrays, candidates=candidates)
+        return replace(model, support=Array.of(self.support.values[:needed]), hypothesis=hypothesis, state=state)
 
 
 def scores(model: OnlineModel, features: Any) -> np.ndarray:
@@ -177,7 +229,8 @@ def scores(model: OnlineModel, features: Any) -> np.ndarray:
     from dlmdist.online.features import Encoder, Scorer  # numba, which `show` does without
 
     support = model.support.values if model.support else None
-    scorer = Scorer(Encoder(model.encoding, model.kernel), support, model.offset, model.y_range)
+    encoder = Encoder(model.encoding.with_first(model.hypothesis.categories), model.kernel)
+    scorer = Scorer(encoder, support, model.offset, model.y_range)
     weights = model.hypothesis.weights.values
     means = [scorer.scores(features[rows], weights).mean(axis=0) for rows in scorer.tiles(features, weights)]
     return np.concatenate([np.empty(0), *means])

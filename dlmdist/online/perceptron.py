@@ -25,6 +25,9 @@ class Perceptron:
         self.seen += len(targets)
         return mistakes
 
+    def widen(self, older: Encoder, encoder: Encoder) -> None:
+        self._sums = encoder.pad(self._sums, older)
+
     def current(self) -> np.ndarray:
         return link(self._sums[0], self._p)
 
@@ -58,6 +61,9 @@ class KernelPerceptron:
         self._times = np.concatenate([self._times, self.seen + updates])
         self.seen += len(targets)
         return mistakes
+
+    def widen(self, older: Encoder, encoder: Encoder) -> None:
+        self._encoder, self.support = encoder, encoder.pad(self.support, older)
 
     def current(self) -> np.ndarray:
         return self._signs

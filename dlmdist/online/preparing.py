@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from dlmdist.data.blocks import Block
-from dlmdist.data.schema import Schema
-from dlmdist.online.features import WIDE, Encoder, dense, slices
-from dlmdist.online.model import Array, Encoding, Kernel
-from dlmdist.online.settings import Settings, checked_range
+from dlmdist.data.schema import Schema, category_code
+from dlmdist.online.features import WIDE, Encoder, dense
+from dlmdist.online.model import MOST_CATEGORIES, Array, Encoding, Kernel
+from dlmdist.scores.standardise import centres_and_spreads
+from dlmdist.settings.online import OnlineSettings, check_range
 
-MAX_CATEGORIES = 64
+FIRST_CATEGORIES = 64  # so many of a column's commonest values in the first rows get a weight
 
 
 def targets_of(block: Block, classes: np.ndarray | None) -> np.ndarray:
@@ -27,7 +28,7 @@ def targets_of(block: Block, classes: np.ndarray | None) -> np.ndarray:
         return indexes
     labels = block.label_values()
     try:
-        targets = labels.astype(np.float64)
+        targets = labels.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"a regression needs numbers as targets: {error}") from None
     if not np.isfinite(targets).all():
@@ -46,27 +47,21 @@ def two_classes(classes: np.ndarray) -> np.ndarray:
     return classes
 
 
-def head_size(rows: int) -> int:
-    """How many rows to set aside: a fifth, but no more than 1,000, or than 1% of a large table up to 10,000."""
-    if rows < 2:
-        raise ValueError("the table has no rows" if rows == 0 else "the table has 1 sample, and at least 2 are needed")
-    return min(-(-rows // 5), max(1000, min(rows // 100, 10_000)))
-
-
-def needs_head(schema: Schema, settings: Settings) -> bool:
-    no_range = settings.learner == "ridge" and settings.y_range is None
+def needs_head(schema: Schema, settings: OnlineSettings) -> bool:
+    no_range = settings.learner == "ridge" and settings.given_range is None
     return settings.scale == "auto" or bool(schema.categorical) or no_range
 
 
-def range_of(targets: np.ndarray) -> tuple[float, float] | None:
+def range_of(targets: np.ndarray) -> tuple[float, float]:
     low, high = float(targets.min()), float(targets.max())
     slack = 0.0 if low < high else abs(low) or 1.0
-    return checked_range((low - slack, high + slack))
+    check_range(y_range := (low - slack, high + slack))
+    return y_range
 
 
-def encoder_for(head: Block, schema: Schema, settings: Settings) -> Encoder:
+def encoder_for(head: Block, schema: Schema, settings: OnlineSettings) -> Encoder:
     kernel = None
-    if settings.kernel:
+    if settings.kernel == "rbf" or settings.kernel == "poly":
         kernel = Kernel(settings.kernel, settings.gamma or 1 / schema.width, settings.degree, settings.coef0)
     return Encoder(fit_encoding(head, schema, settings.scale, settings.fit_intercept), kernel)
 
@@ -82,30 +77,32 @@ def fit_encoding(head: Block, schema: Schema, scale: str, intercept: bool) -> En
     for column in schema.categorical:
         centres[column] = scales[column] = 0
         codes, counts = np.unique(dense(head.features[:, [column]]), return_counts=True)
-        commonest = codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]]
+        commonest = codes[np.argsort(-counts, kind="stable")[:FIRST_CATEGORIES]]
         categories += [(column, None if np.isnan(code) else head.categories[code]) for code in commonest.tolist()]
     return Encoding(Array.of(centres), Array.of(scales), tuple(categories), intercept)
 
 
-def _centres_and_spreads(features: Any) -> tuple[np.ndarray, np.ndarray]:
-    rows, width = features.shape
-    centres, spreads = np.zeros(width), np.zeros(width)
-    if width > WIDE and (features != 0).sum() < rows * width / 4:
-        from scipy.sparse import csr_array
+def new_categories(block: Block, encoding: Encoding, schema: Schema) -> list[tuple[int, str | None]]:
+    """The block's categories that the encoding lacks and has room for, in the order in which they first occur."""
+    found = []
+    for column in schema.categorical:
+        known = [text for own, text in encoding.categories if own == column]
+        codes, rows = np.unique(dense(block.features[:, [column]]), return_index=True)
+        is_known = np.isin(codes, [category_code(text) for text in known if text is not None])
+        is_known |= np.isnan(codes) & (None in known)
+        new = sorted(zip(rows[~is_known].tolist(), codes[~is_known].tolist(), strict=True))
+        found += [(row, column, code) for row, code in new[: MOST_CATEGORIES - len(known)]]
+    return [(column, None if np.isnan(code) else block.categories[code]) for _, column, code in sorted(found)]
 
-        stored = csr_array(features)
-        np.fmax.at(spreads, stored.indices, np.abs(stored.data))
-        return centres, spreads
-    for columns in slices(width, 256):
-        values = dense(features[:, columns]).astype(np.float64)
-        present = ~np.isnan(values)
-        counts = np.maximum(present.sum(axis=0), 1)
-        size = np.fmax.reduce(np.abs(values), initial=0.0)
-        values /= np.where(size > 0, size, 1.0)  # so that no square overflows
-        mean = np.nansum(values, axis=0) / counts
-        deviation = np.sqrt(np.nansum((values - mean) ** 2, axis=0) / counts)
-        extent = np.fmax.reduce(values) - np.fmin.reduce(values)
-        # The deviation alone would blow up a column that is nearly always the same.
-        centres[columns] = size * mean
-        spreads[columns] = size * np.where(extent > 0, np.maximum(deviation, extent / 4), 1.0)
-    return centres, spreads
+
+def _centres_and_spreads(features: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Wide rows that are mostly zeros are not centred, so that they stay sparse."""
+    rows, width = features.shape
+    is_dense = isinstance(features, np.ndarray)
+    if width <= WIDE or np.count_nonzero(features if is_dense else features.data) >= rows * width / 4:
+        return centres_and_spreads(features)
+    centres, sizes = np.zeros((2, width))
+    if is_dense:
+        return centres, np.fmax(np.fmax.reduce(features, initial=0), -np.fmin.reduce(features, initial=0), dtype=float)
+    np.fmax.at(sizes, features.indices, np.abs(features.data))
+    return centres, sizes

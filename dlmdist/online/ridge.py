@@ -13,7 +13,7 @@ class Ridge:
     support = None
 
     def __init__(self, encoder: Encoder, alpha: float, traced: bool) -> None:
-        self.seen, width = 0, encoder.width
+        self._alpha, self.seen, width = alpha, 0, encoder.width
         self.least_loss = self.log_determinant = 0.0
         self._factor = math.sqrt(alpha) * np.eye(width, width + 1)
         self._sums = np.zeros((2, width))
@@ -28,6 +28,12 @@ class Ridge:
             self.log_determinant -= 2 * float(np.log(shrinkages).sum())
         self.seen += len(targets)
         return errors
+
+    def widen(self, older: Encoder, encoder: Encoder) -> None:
+        self._sums = encoder.pad(self._sums, older)
+        self._factor = np.ascontiguousarray(encoder.pad(encoder.pad(self._factor, older), older, axis=0))
+        new = np.flatnonzero(self._factor.diagonal() == 0)
+        self._factor[new, new] = math.sqrt(self._alpha)
 
     def current(self) -> np.ndarray:
         return self._sums[0].copy()
@@ -56,7 +62,7 @@ class KernelRidge:
         self._lower = np.empty((0, 0))
 
     def learn(self, rows: Any, targets: np.ndarray) -> np.ndarray:
-        old, new = self.seen, len(targets)
+        old, new = len(self.support), len(targets)
         side = _solve(self._lower, self._encoder.gram(self.support, rows)).T
         try:
             corner = np.linalg.cholesky(self._encoder.gram(rows, rows) + self._alpha * np.eye(new) - side @ side.T)
@@ -73,11 +79,14 @@ class KernelRidge:
         self.seen += new
         return corner.diagonal() * z
 
+    def widen(self, older: Encoder, encoder: Encoder) -> None:
+        self._encoder, self.support = encoder, encoder.pad(self.support, older)
+
     def current(self) -> np.ndarray:
         return _solve(self._lower, self._z, "T")
 
     def average(self) -> np.ndarray:
-        return _solve(self._lower, self._z * (1 - np.arange(self.seen) / self.seen), "T")
+        return _solve(self._lower, self._z * (1 - np.arange(len(self._z)) / len(self._z)), "T")
 
     def path(self) -> tuple[np.ndarray, np.ndarray]:
         steps = self._z[:, None] * _solve(self._lower, np.eye(self.seen))
@@ -89,6 +98,7 @@ class KernelRidge:
     def restore(self, state: dict[str, np.ndarray], support: np.ndarray | None, seen: int) -> None:
         assert support is not None
         self.learn(support, state["targets"].reshape(len(support)))  # the factor is too large for a model file
+        self.seen = seen
 
 
 def _solve(lower: np.ndarray, right: np.ndarray, transpose: str = "N") -> np.ndarray:

@@ -1,8 +1,7 @@
-"""The order in which rows are learnt.
+"""Brings the rows into the order in which they are learnt.
 
-Row i's key is the i-th number of a seeded random stream, and rows go in order of key. That is a uniform permutation
-that depends on the seed alone; any worker can compute its rows' keys; and a range of keys is a stretch of the order,
-so input larger than memory is dealt into buckets of keys on disk and sorted one bucket at a time.
+A range of keys is a stretch of the order, so input larger than memory is dealt into buckets of keys on disk and sorted
+one bucket at a time.
 """
 
 import os
@@ -17,6 +16,7 @@ import numpy as np
 from dlmdist.data.blocks import Block, join
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, silent
+from dlmdist.online.order import KEY_BITS, RowOrder
 from dlmdist.online.preparing import targets_of
 
 SPILL_ABOVE_BYTES = 300_000_000
@@ -29,28 +29,19 @@ Keyed = tuple[np.ndarray, Block]
 """Rows with their keys. The block's labels are `targets_of` the rows."""
 
 
-def keys_of(seed: int | None, start: int, rows: int) -> np.ndarray:
-    """The keys of consecutive rows. Without a seed they keep the stored order."""
-    if seed is None:
-        return np.arange(start, start + rows, dtype=np.int64)
-    # A stream of its own, because users permute and generate their data with default_rng(seed).
-    stream = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(0x6F6E6C69,)))
-    return (stream.advance(start).random_raw(rows) >> np.uint64(2)).view(np.int64)
-
-
 def in_order(
     dataset: Dataset,
     classes: np.ndarray | None,
-    seed: int | None,
+    order: RowOrder,
     *,
     at_once: bool = False,
     workdir: Any = None,
     progress: Progress = silent,
-) -> Generator[Keyed, None, None]:
-    """All rows, in order of key. Close the iterator to be sure that spilled rows are deleted."""
-    stored = _stored(dataset, classes, seed)
-    if seed is None:
-        yield from stored
+) -> Generator[Block, None, None]:
+    """The rows in order of key, with `targets_of` them as labels. Closing it deletes any spilled rows."""
+    stored = _stored(dataset, classes, order)
+    if order.seed is None:
+        yield from (block for _, block in stored)
         return
     size = dataset.table.nbytes or 8 * dataset.rows * dataset.schema.width
     is_here = dataset.table.in_memory or (dataset.is_held and dataset.runner.client is None)
@@ -77,19 +68,19 @@ def in_order(
                     pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
         for path in paths:
             with path.open("rb") as file:
-                keys, block = _merge([pickle.load(file) for _ in range(rounds)])
+                block = _merge([pickle.load(file) for _ in range(rounds)])
             path.unlink()
-            yield keys, Block(block.features, block.labels, categories=categories)
+            yield Block(block.features, block.labels, categories=categories)
 
 
-def split_head(ordered: Iterator[Keyed], rows: int) -> tuple[Block, Iterator[Keyed]]:
+def split_head(ordered: Iterator[Block], rows: int) -> tuple[Block, Iterator[Block]]:
     """The first rows, and an iterator that still gives all rows."""
     taken = [next(ordered)]
-    while sum(len(keys) for keys, _ in taken) < rows:
+    while sum(map(len, taken)) < rows:
         taken.append(next(ordered))
-    head = join([block.take(slice(rows)) for _, block in taken]).take(slice(rows))
+    head = join([block.take(slice(rows)) for block in taken]).take(slice(rows))
 
-    def again() -> Iterator[Keyed]:
+    def again() -> Iterator[Block]:
         while taken:
             yield taken.pop(0)
         yield from ordered
@@ -97,11 +88,23 @@ def split_head(ordered: Iterator[Keyed], rows: int) -> tuple[Block, Iterator[Key
     return head, again()
 
 
-def _stored(dataset: Dataset, classes: np.ndarray | None, seed: int | None) -> Iterator[Keyed]:
+def first_rows(dataset: Dataset, order: RowOrder) -> Block:
+    """The rows of a regression that are set aside, as they are stored, without shuffling the others."""
+    return join(dataset.map(_rows_below, dataset.runner.hold(tuple, (order, order.keys_after([order.set_aside])))))
+
+
+def _rows_below(block: Block, start: int, shared: tuple[RowOrder, np.ndarray]) -> Block:
+    order, end = shared
+    rows = block.take(np.flatnonzero(order.keys(start, len(block)) < end[0]))
+    return Block(rows.features, targets_of(rows, None), categories=rows.categories)
+
+
+def _stored(dataset: Dataset, classes: np.ndarray | None, order: RowOrder) -> Iterator[Keyed]:
     start = 0
     for block in dataset.blocks():
-        targets = targets_of(block, classes)
-        yield keys_of(seed, start, len(block)), Block(block.features, targets, categories=block.categories)
+        keys = order.keys(start, len(block))
+        rows = Block(block.features, targets_of(block, classes), categories=block.categories)
+        yield (keys, rows) if order.rows == dataset.rows else (keys[keys >= 0], rows.take(np.flatnonzero(keys >= 0)))
         start += len(block)
 
 
@@ -124,18 +127,18 @@ def _joined(pieces: Iterable[Keyed]) -> Keyed:
 def _deal(keyed: Keyed, buckets: int) -> Iterator[Keyed]:
     """The rows of each bucket in turn."""
     keys, block = keyed
-    numbers = (((keys >> 30) * buckets) >> 32).astype(np.uint16)
+    numbers = (((keys >> KEY_BITS - 32) * buckets) >> 32).astype(np.uint16)
     order = np.argsort(numbers, kind="stable")
     for rows in np.split(order, np.cumsum(np.bincount(numbers, minlength=buckets))[:-1]):
         yield keys[rows], _take(block, rows)
 
 
-def _merge(pieces: Iterable[Keyed]) -> Keyed:
+def _merge(pieces: Iterable[Keyed]) -> Block:
     keys, block = _joined(pieces)
     order = np.argsort(keys)
     if not np.diff(keys[order]).all():  # equal keys are too rare to pay for the slower, stable sort every time
         order = np.argsort(keys, kind="stable")
-    return keys[order], _take(block, order)
+    return _take(block, order)
 
 
 def _take(block: Block, rows: np.ndarray) -> Block:

@@ -18,7 +18,7 @@ def linear_form(model: OnlineModel) -> LinearForm | None:
     """None for a kernel, and for an average of clipped predictions."""
     if model.kernel or model.hypothesis.kind == "average":
         return None
-    encoding, width = model.encoding, model.schema.width
+    encoding, width = model.encoding.with_first(model.hypothesis.categories), model.schema.width
     weights = model.hypothesis.weights.values[0]
     coefficients = weights[:width] * encoding.scales.values
     intercept = model.offset + encoding.intercept * weights[-1] - coefficients @ encoding.centres.values

@@ -1,21 +1,32 @@
 """An on-line model in words."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from dlmdist.online.model import OnlineCertificate, OnlineModel
+from dlmdist.online.model import MOST_CATEGORIES, OnlineCertificate, OnlineModel
 from dlmdist.online.weights import linear_form
 from dlmdist.report.guarantee import CAVEATS, error_claim, guarantee, percent_up, round_up
 from dlmdist.report.text import aligned, counted, exact, printable
 
 _SHOWN_WEIGHTS = 10
+_GROUPINGS = {
+    "groups": "The rows come in the groups that were given.",
+    "id": "Rows that share an id are one group.",
+    "copies": "Some rows are exact copies that could hardly recur by chance, so a row and its copies are one group.",
+}
 
 
 def describe(model: OnlineModel) -> str:
-    parts = (_summary(model), _weights(model), _guarantee(model), [f"The model holds {contents(model)}."])
+    parts = (
+        _summary(model),
+        _weights(model) + _full_columns(model),
+        _guarantee(model),
+        [f"The model holds {contents(model)}."],
+    )
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -40,10 +51,8 @@ def fields(model: OnlineModel) -> dict[str, Any]:
 
 def contents(model: OnlineModel) -> str:
     """What the model's file tells about the training rows."""
-    if model.state.first_rows:
-        return f"all {counted(model.rows, 'training row')}, until the stream is long enough to fix the scaling"
-    if model.support:
-        return f"{counted(model.support.shape[0], 'training row')}, its support rows, and column summaries"
+    if support := model.without_spare_rows().support:
+        return f"{counted(support.shape[0], 'training row')}, its support rows, and column summaries"
     if model.hypothesis.kind == "average":
         return "the weights after every training row, from which the rows can be worked out, and column summaries"
     return "weights and column summaries, and no training rows"
@@ -53,11 +62,15 @@ def claim(model: OnlineModel) -> str:
     """What the certificate says."""
     assert model.certificate is not None
     risk = model.certificate.risk
+    averaged = model.certificate.grouping in ("groups", "id")
     if model.y_range is None:
+        if averaged:
+            return f"this model errs on at most {percent_up(risk)} of a new group's rows, on average over groups"
         return error_claim(risk)
+    rows = "a new group's rows, averaged over groups," if averaged else "new rows"
     low, high = map(exact, model.y_range)
     return (
-        f"this model's mean squared error on new rows is at most {round_up(risk)} (its root: "
+        f"this model's mean squared error on {rows} is at most {round_up(risk)} (its root: "
         f"{round_up(math.sqrt(risk))}), against targets clipped to [{low}, {high}]"
     )
 
@@ -82,6 +95,12 @@ def _summary(model: OnlineModel) -> list[str]:
     low, high = map(exact, model.y_range)
     clipping = f"Targets and predictions are clipped to [{low}, {high}], {source}."
     return [*lines, f"{clipping} That changed {counted(model.clipped, 'training target')}."]
+
+
+def _full_columns(model: OnlineModel) -> list[str]:
+    sizes = Counter(column for column, _ in model.encoding.categories)
+    full = [printable(model.schema.name(column)) for column, size in sizes.items() if size >= MOST_CATEGORIES]
+    return [f"Only the first {MOST_CATEGORIES} values of {', '.join(full)} have a weight."] if full else []
 
 
 def _weights(model: OnlineModel) -> list[str]:
@@ -112,7 +131,7 @@ def _guarantee(model: OnlineModel) -> list[str]:
             return ["There is no certificate yet: no rows have come since the stream's first checkpoint."]
         return ["There is no certificate, because the rows were not shuffled and are not known to be in random order."]
     lines = [guarantee(claim(model), certificate.delta), *_evidence(model, certificate)]
-    if model.state.looks or not model.settings.get("shuffle"):
+    if model.state.looks or not (model.settings.get("shuffle") or certificate.grouping):
         return [
             *lines,
             "The rows were not shuffled: this rests on your statement that their order is random.",
@@ -128,8 +147,15 @@ def _evidence(model: OnlineModel, certificate: OnlineCertificate) -> list[str]:
         return f"{counted(round(total), 'mistake')} in {counted(rows, 'row')}"
 
     lines = []
+    if certificate.grouping:
+        lines.append(f"{_GROUPINGS[certificate.grouping]} The groups are the independent draws, and each counts once.")
+        mean, tested = certificate.loss / certificate.rows, counted(certificate.rows, "group")
+        evidence = f"a mean squared error of {mean:.4g}" if model.y_range else f"a mean error of {mean:.2%}"
+        evidence += f" on {tested}"
+    else:
+        evidence = loss(certificate.loss, certificate.rows)
     if model.hypothesis.kind != "average":
-        lines.append(f"The bound comes from {loss(certificate.loss, certificate.rows)} that it had not learnt.")
+        lines.append(f"The bound comes from {evidence} that it had not learnt.")
     aside = f", after {model.set_aside:,} that are not counted" if model.set_aside else ""
     online = loss(certificate.cumulative_loss, certificate.online_rows)
     lines.append(f"Predicting each row before learning it gave {online}{aside}.")

@@ -27,6 +27,11 @@ def fused_leaf(function: Function) -> Function:
     return _compile(function, _nrt=False, fastmath={"contract"})
 
 
+def summing_leaf(function: Function) -> Function:
+    """It may also reorder sums, in a way that the processor fixes, so it must not decide a prediction."""
+    return _compile(function, _nrt=False, fastmath={"contract", "reassoc"})
+
+
 def _compile(function: Function, **options: Any) -> Function:
     # Unless fast-math is refused by name, a kernel inherits it from whichever caller is compiled first.
     compiled = numba.njit(**{"nogil": True, "error_model": "numpy", "fastmath": False, **options})(function)

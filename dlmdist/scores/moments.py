@@ -15,6 +15,7 @@ class Moments(NamedTuple):
     ranges: np.ndarray
     contrasts: np.ndarray
     """The standard deviation of the class means."""
+    means: np.ndarray
 
 
 def column_moments(features: Any, labels: np.ndarray) -> Moments:
@@ -36,7 +37,7 @@ def column_moments(features: Any, labels: np.ndarray) -> Moments:
         squares += square + (size - stored) * means**2
         between += (sums - (size - stored) * means) ** 2 / np.maximum(size, 1)
     deviations, contrasts = np.sqrt(np.array([squares, between]) / np.maximum(present, 1)) * (ranges > 0)
-    return Moments(deviations, ranges, contrasts)
+    return Moments(deviations, ranges, contrasts, means)
 
 
 @kernel

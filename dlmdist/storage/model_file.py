@@ -9,8 +9,9 @@ import xxhash
 
 from dlmdist.engine.whole_file import PathLike, whole_file
 from dlmdist.rules.decision_list import DecisionList
+from dlmdist.storage import migrate_online
 
-FORMAT = 1
+FORMAT = 2
 
 
 class EditedModelError(ValueError):
@@ -44,6 +45,8 @@ def read_model(path: PathLike) -> Any:
     intact = checksum == _checksum(fields)
     del fields["format"]
     try:
+        if version == 1 and fields["model"] == "online":
+            fields = migrate_online.upgrade(fields)
         model = msgspec.convert(fields, _model_type(fields["model"]))
     except msgspec.ValidationError as error:
         raise ValueError(f"{path} is damaged: {error}") from None

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import msgspec
 import numpy as np
@@ -16,7 +17,9 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dlmdist import OnlineRidge, PNormPerceptron, load
+from dlmdist.certificate.overlap import find_overlap, sketch_block
 from dlmdist.cli.main import run
+from dlmdist.data.blocks import Block
 from dlmdist.online.model import Array
 
 
@@ -105,6 +108,37 @@ def test_a_model_whose_parts_do_not_fit_cannot_be_built():
         msgspec.convert(fields, type(model))
 
 
+@pytest.mark.parametrize("learner", [PNormPerceptron, OnlineRidge])
+def test_score_takes_a_column_and_the_seed_may_be_a_random_state(learner):
+    X, y = noisy_plane(300)
+    frame = pd.DataFrame(X).add_prefix("c").assign(y=y)
+    first, second = (learner(random_state=np.random.RandomState(0)).fit(frame, "y") for _ in range(2))
+    assert first.model_ == second.model_
+    assert first.score(frame, "y") == first.score(frame.drop(columns="y"), y) > 0.3
+
+
+@pytest.mark.parametrize("estimator", [PNormPerceptron(), OnlineRidge(), OnlineRidge(shuffle=False)], ids=repr)
+def test_the_model_knows_its_columns_and_recognises_its_training_rows(estimator):
+    X, y = noisy_plane(800)
+    X[:, 2] = 7
+    model = estimator.fit(pd.DataFrame(X[:400]).add_prefix("c"), y[:400]).model_
+    assert model.used_columns() == [0, 1, 3]
+    X[:, 2] = np.nan
+    old, new = (sketch_block(Block(X[rows], y[rows]), [0, 1, 3]) for rows in (slice(399), slice(400, None)))
+    assert find_overlap(model.sketch, old) and not find_overlap(model.sketch, new)
+
+
+def test_wide_bytes_are_not_copied_as_floats():
+    X = np.random.default_rng(0).integers(3, size=(200, 300_000), dtype=np.uint8)
+    PNormPerceptron().fit(X[:, :5000], X[:, 0] > 0)  # compiles
+    tracemalloc.start()
+    try:
+        PNormPerceptron().fit(X, X[:, 0] > 0)
+        assert tracemalloc.get_traced_memory()[1] < 6 * X.nbytes  # as float64 they would take 8 times
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.fixture
 def dlmdist(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
@@ -134,6 +168,17 @@ def test_the_command_trains_what_python_does_and_goes_on_from_it(dlmdist, frame)
     printed = json.loads(dlmdist(*learn, "--resume", "model.json"))
     assert printed["certificate"] is None
     assert printed["coefficients"] == expected.partial_fit(frame, "label").coef_[0].tolist()
+
+
+def test_the_command_takes_groups(dlmdist, frame):
+    frame["patient"] = np.arange(500) // 5
+    frame.to_csv("visits.csv", index=False)
+    words = dlmdist("online", "visits.csv", "--label", "label", "--groups", "patient", "-o", "model.json")
+    assert "of a new group's rows" in words
+    assert load("model.json").certificate_ == PNormPerceptron().fit(frame, "label", groups="patient").certificate_
+    frame.assign(c0=-frame.c0, patient=frame.patient + 100).to_csv("more.csv", index=False)
+    dlmdist("online", "more.csv", "--resume", "model.json", "--random-order", "-o", "later.json")
+    assert load("later.json").certificate_.grouping == "groups"
 
 
 def test_the_command_for_ridge(dlmdist, frame):

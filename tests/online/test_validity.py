@@ -10,11 +10,12 @@ from scipy import stats
 from sklearn.linear_model import SGDClassifier
 
 from dlmdist import OnlineRidge, PNormPerceptron, certify_online
+from dlmdist.certificate import draw as list_draw
 from dlmdist.data.opening import open_table
 from dlmdist.online import shuffle
-from dlmdist.online.preparing import head_size
-from dlmdist.online.settings import checked
+from dlmdist.online.order import head_size, keys_of, order_rows
 from dlmdist.online.training import train
+from dlmdist.settings.online import PerceptronSettings
 
 DELTA = 0.3  # so large that a bound which is too small would fail often
 GRID = np.linspace(-1, 1, 9)[:, None]
@@ -56,7 +57,12 @@ FITS = {
     "ridge average": lambda X, y: OnlineRidge(select="average", delta=DELTA).fit(X, y),
     "ridge kernel": lambda X, y: OnlineRidge(kernel="rbf", delta=DELTA).fit(X, y),
     "ridge stream": lambda X, y: streamed(OnlineRidge(y_range=(0, 1), random_order=True, delta=DELTA), X, y),
-    "foreign": lambda X, y: certify_online(SGDClassifier(random_state=0), X, y, delta=DELTA),
+    "third party": lambda X, y: certify_online(SGDClassifier(random_state=0), X, y, delta=DELTA),
+}
+PAPER_BOUNDS = {
+    "perceptron penalized": {"paper", "margin_bound"},
+    "ridge penalized": {"paper"},
+    "ridge average": {"paper", "eigenvalue_bound"},
 }
 
 
@@ -67,8 +73,9 @@ def test_certificates_cover_the_true_risk_on_sorted_samples(name):
         model = FITS[name](*draw(400, seed))
         certificate = model.certificate_
         slacks.append(certificate.risk - true_risk(model))
-        for name_of_bound in ("paper", "margin_bound", "eigenvalue_bound"):
-            assert (getattr(certificate, name_of_bound) or 1) >= true_risk(model)
+        bounds = {bound: getattr(certificate, bound) for bound in ("paper", "margin_bound", "eigenvalue_bound")}
+        assert {bound for bound, value in bounds.items() if value is not None} == PAPER_BOUNDS.get(name, set())
+        assert all(bounds[bound] >= true_risk(model) for bound in PAPER_BOUNDS.get(name, ()))
     assert np.mean(np.array(slacks) < 0) <= DELTA
     assert np.median(slacks) < 0.2
 
@@ -81,13 +88,32 @@ def test_labels_that_are_noise_are_not_certified_although_a_kernel_memorises_the
 
 
 def order_of(rows, seed=0):
-    return np.argsort(shuffle.keys_of(seed, 0, rows))
+    return np.argsort(keys_of(seed, 0, rows))
 
 
 def test_the_order_is_a_uniform_permutation():
     _, counts = np.unique([order_of(4, seed) for seed in range(4800)], axis=0, return_counts=True)
     assert len(counts) == 24
     assert stats.chisquare(counts).pvalue > 0.01
+
+
+def test_the_order_is_the_draw_of_the_lists():
+    np.testing.assert_array_equal(order_of(500, 7), list_draw.draw(500, 500, 7))
+
+
+@pytest.mark.parametrize("rows", [2, 700, 150_000])
+def test_the_key_after_some_rows_parts_them_from_the_rest(rows, monkeypatch):
+    monkeypatch.setattr("dlmdist.online.order._KEPT_KEYS", 1000)
+    learnt = [0, 1, rows // 3, rows - 1, rows]
+    ends = order_rows(rows, 3, needs_head=True).keys_after(learnt)
+    assert [(keys_of(3, 0, rows) < end).sum() for end in ends] == learnt
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_noise_from_numpys_stream_of_the_same_seed_is_counted(seed):
+    X, y = noisy_plane(10_000, seed=5, noise=0)
+    flipped = np.random.default_rng(seed).random(10_000) < 0.05
+    assert PNormPerceptron(random_state=seed).fit(X, y ^ flipped).certificate_.risk > 0.05
 
 
 @pytest.mark.parametrize("select", ["checkpoint", "penalized"])
@@ -138,7 +164,7 @@ def spilling(monkeypatch):
 
 def train_as_if_large(files, **options):
     table = replace(open_table(files, "label"), in_memory=False)
-    return train(table, checked("perceptron"), **options)
+    return train(table, PerceptronSettings(), **options)
 
 
 def test_files_buckets_and_spilling_do_not_change_the_model(tmp_path, spilling, monkeypatch):
@@ -172,8 +198,8 @@ def test_workers_give_the_same_models(tmp_path, request, monkeypatch):
     _, files = write_parts(tmp_path, *noisy_plane(2000), [300, 900])
 
     def fits():
-        foreign = certify_online(SGDClassifier(random_state=0), files, "label").certificate_
-        return [PNormPerceptron(p).fit(files, "label").model_ for p in (2, [2, 5])], foreign
+        third_party = certify_online(SGDClassifier(random_state=0), files, "label").certificate_
+        return [PNormPerceptron(p).fit(files, "label").model_ for p in (2, [2, 5])], third_party
 
     expected = fits()
     request.getfixturevalue("client")

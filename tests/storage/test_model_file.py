@@ -11,7 +11,7 @@ from dlmdist.storage.model_file import read_model, write_model
 
 def test_a_model_comes_back_from_strict_json(make_list, saved):
     assert read_model(saved) == make_list()
-    assert json.loads(saved.read_text(), parse_constant=pytest.fail)["format"] == 1
+    assert json.loads(saved.read_text(), parse_constant=pytest.fail)["format"] == 2
 
 
 def test_reindenting_is_not_damage(make_list, saved):
@@ -27,7 +27,7 @@ def test_reindenting_is_not_damage(make_list, saved):
         (lambda text: "{}", "no format number"),
         (lambda text: text[:200], "not complete JSON"),
         (lambda text: '{"a":' + "[" * 100_000, "not complete JSON"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2, from a newer dlmdist"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "format 3, from a newer dlmdist"),
         (lambda text: text.replace('"ball"', '"cube"'), r"rules\[2\].kind"),
         (lambda text: text.replace('"default":', '"fallback":'), "damaged.*(default|fallback)"),
         (lambda text: text.replace("-20.5", "-20.6"), "checksum"),

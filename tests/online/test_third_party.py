@@ -11,7 +11,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.naive_bayes import GaussianNB
 
 from dlmdist import certify_online
-from dlmdist.online.shuffle import keys_of
+from dlmdist.online.order import keys_of
 
 
 def later_rows(model, rows):

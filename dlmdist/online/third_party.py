@@ -1,7 +1,7 @@
 """The checkpoint certificate for other libraries' learners: anything with `partial_fit`, or River's `learn_one`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass
@@ -10,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from dlmdist.certificate.groups import find_groups
 from dlmdist.certificate.online import later_rows_bound
 from dlmdist.data.blocks import Block, Table, join
 from dlmdist.data.schema import Schema
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
-from dlmdist.online import settings as check
+from dlmdist.online.checkpoint_losses import later_totals
 from dlmdist.online.features import Encoder, slices
-from dlmdist.online.later_rows import Frontier, checkpoints_for, later_totals
 from dlmdist.online.model import OnlineCertificate
-from dlmdist.online.preparing import fit_encoding, head_size, range_of
-from dlmdist.online.runs import stretches
+from dlmdist.online.order import order_groups, order_rows
+from dlmdist.online.preparing import fit_encoding, range_of
+from dlmdist.online.runs import has_whole_losses, stretches
 from dlmdist.online.shuffle import in_order, split_head
+from dlmdist.settings.online import ThirdPartySettings
 
 Loss = Callable[[np.ndarray, np.ndarray], Any]
 
@@ -35,10 +37,12 @@ def _power_loss(power: int, truth: np.ndarray, predicted: np.ndarray) -> np.ndar
 
 
 _POWERS = {"absolute": 1, "squared": 2}
+_INTERFACES = (("partial_fit", "predict"), ("learn_one", "predict_one"))
+_BATCH_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Door:
+class LearnerAdapter:
     """How rows reach a learner, and how its answers come back. Certifying and predicting both use `predict`."""
 
     schema: Schema
@@ -102,98 +106,94 @@ def _takes_classes(learner: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class _Judge:
-    door: Door
+class _BoundedLoss:
+    adapter: LearnerAdapter
     loss: Loss
     max_loss: float
 
     def total(self, learner: Any, block: Block) -> float:
-        predicted = self.door.predict(learner, block.features)
-        losses = np.asarray(self.loss(self.door.truth(block), predicted), dtype=float)
+        predicted = self.adapter.predict(learner, block.features)
+        losses = np.asarray(self.loss(self.adapter.truth(block), predicted), dtype=float)
         if losses.shape != (len(block),):
             raise ValueError("the loss must return one number for each row, not their mean")
         if (outside := losses[~((losses >= 0) & (losses <= self.max_loss * (1 + 1e-12)))]).size:
             raise ValueError(f"the loss gave {outside[0]}, outside [0, max_loss={self.max_loss:g}], so no bound holds")
-        return float(losses.sum())
+        return float((losses if block.weights is None else losses * block.weights).sum())
 
     def test(self, learners: Sequence[Any], first_keys: np.ndarray, block: Block, keys: np.ndarray) -> np.ndarray:
         totals = np.zeros((2, len(learners)))
         for index, learner in enumerate(learners):
             if len(later := np.flatnonzero(keys >= first_keys[index])):
+                rows = block.take(later)
+                totals[0, index] = len(rows) if rows.weights is None else rows.weights.sum()
                 # A copy, because blocks run side by side and a learner's predict need not be thread-safe.
-                totals[:, index] = len(later), self.total(deepcopy(learner), block.take(later))
+                totals[1, index] = self.total(deepcopy(learner), rows)
         return totals
 
 
 def certify(
-    learner: Any,
-    table: Table,
-    *,
-    regression: bool,
-    loss: Any,
-    max_loss: Any,
-    y_range: Any,
-    scale: Any,
-    batch_size: Any,
-    delta: Any,
-    random_state: Any,
-    workdir: Any,
-) -> tuple[Any, Door, OnlineCertificate]:
+    learner: Any, table: Table, settings: ThirdPartySettings, *, own_loss: Loss | None, regression: bool, workdir: Any
+) -> tuple[Any, LearnerAdapter, OnlineCertificate]:
     """Trains `learner`, which must be fresh. Returns its best checkpoint, the way to call it, and the certificate."""
     if not any(all(hasattr(learner, name) for name in pair) for pair in _INTERFACES):
         raise TypeError(f"{type(learner).__name__} has neither partial_fit and predict nor learn_one and predict_one")
-    y_range, delta, seed = check.checked_range(y_range), check.checked_delta(delta), check.checked_seed(random_state)
-    check.one_of("scale", scale, ("auto", "none"))
-    if callable(loss) == (max_loss is None):
+    if (own_loss is None) != (settings.max_loss is None):
         raise ValueError("a loss function needs max_loss, its largest value, and a named loss takes none")
-    if not callable(loss):
-        loss = check.one_of("loss", loss, (None, "zero_one", *_POWERS))
-        loss = loss or ("squared" if regression or y_range else "zero_one")
-        if loss == "zero_one" and y_range:
-            raise ValueError('y_range is for a regression, and loss="zero_one" is for classes')
-        regression = loss != "zero_one"
-    if batch_size is None:
-        batch_size = 256 if hasattr(learner, "partial_fit") else 1
-    batch_size = check.whole("batch_size", batch_size, 1)
+    regression = settings.loss != "zero_one" if settings.loss else regression or settings.y_range is not None
+    batch_size = settings.batch_size or (_BATCH_ROWS if hasattr(learner, "partial_fit") else 1)
 
     dataset = Dataset(table, Runner())
-    classes = None if regression or y_range else dataset.class_counts[0]
-    set_aside = head_size(dataset.rows)
-    checkpoints = checkpoints_for(dataset.rows, set_aside)
-    frontier, saved, seen, cumulative = Frontier(checkpoints), [], 0, 0.0
-    with closing(in_order(dataset, classes, seed, workdir=workdir)) as ordered:
-        head, ordered_again = split_head(ordered, set_aside)
-        y_range = None if classes is not None else y_range or range_of(np.asarray(head.labels))
-        door = Door(table.schema, Encoder(fit_encoding(head, table.schema, scale, False)), classes, y_range)
-        judge = _judge(door, loss, max_loss)
-        for batch in _batches(frontier.watch(ordered_again), batch_size, sorted({set_aside, *checkpoints})):
-            cumulative += judge.total(learner, batch) if seen >= set_aside else 0.0
-            door.learn(learner, batch)
+    classes = None if regression else dataset.class_counts[0]
+    order = order_rows(dataset.rows, settings.random_state, needs_head=True)
+    if groups := find_groups(dataset):
+        order = order_groups(groups, settings.random_state, needs_head=True)
+    saved, seen, cumulative = [], 0, 0.0
+    with closing(in_order(dataset, classes, order, workdir=workdir)) as blocks:
+        head, all_blocks = split_head(blocks, order.set_aside)
+        y_range = settings.y_range or range_of(np.asarray(head.labels)) if regression else None
+        encoder = Encoder(fit_encoding(head, table.schema, settings.scale, False))
+        adapter = LearnerAdapter(table.schema, encoder, classes, y_range)
+        loss = _bounded_loss(adapter, settings, own_loss)
+        for batch in _batches(all_blocks, batch_size, sorted({order.set_aside, *order.checkpoints})):
+            cumulative += loss.total(learner, batch) if seen >= order.set_aside else 0.0
+            adapter.learn(learner, batch)
             seen += len(batch)
-            if seen in checkpoints:
+            if seen in order.checkpoints:
                 saved.append(deepcopy(learner))
 
-    tester = partial(judge.test, saved, frontier.first_keys(checkpoints))
-    later, losses = later_totals(dataset, classes, seed, [tester])[0].tolist()
-    nats, top = math.log(len(saved)), None if loss == "zero_one" else judge.max_loss
-    risks = [later_rows_bound(int(rows), total, nats, delta, top) for rows, total in zip(later, losses, strict=True)]
+    tester = partial(loss.test, saved, order.keys_after(order.checkpoints))
+    totals = [(round(rows), total) for rows, total in later_totals(dataset, classes, order, [tester])[0].T.tolist()]
+    nats, max_loss = (
+        math.log(len(saved)),
+        None if loss.loss is _zero_one and has_whole_losses(order.grouping) else loss.max_loss,
+    )
+    risks = [later_rows_bound(*total, nats, settings.delta, max_loss) for total in totals]
     best = int(np.argmin(risks))
-    tested = (int(later[best]), losses[best], nats, judge.max_loss)
-    return saved[best], door, OnlineCertificate(risks[best], delta, None, cumulative, seen - set_aside, *tested)
+    certificate = OnlineCertificate(
+        risk=risks[best],
+        delta=settings.delta,
+        paper=None,
+        cumulative_loss=cumulative,
+        online_rows=seen - order.set_aside,
+        rows=totals[best][0],
+        loss=totals[best][1],
+        nats=nats,
+        max_loss=loss.max_loss,
+        grouping=order.grouping,
+    )
+    return saved[best], adapter, certificate
 
 
-_INTERFACES = (("partial_fit", "predict"), ("learn_one", "predict_one"))
+def _bounded_loss(adapter: LearnerAdapter, settings: ThirdPartySettings, own_loss: Loss | None) -> _BoundedLoss:
+    if own_loss and settings.max_loss:
+        return _BoundedLoss(adapter, own_loss, settings.max_loss)
+    if adapter.y_range is None:
+        return _BoundedLoss(adapter, _zero_one, 1.0)
+    power = _POWERS[settings.loss or "squared"]
+    return _BoundedLoss(adapter, partial(_power_loss, power), (adapter.y_range[1] - adapter.y_range[0]) ** power)
 
 
-def _judge(door: Door, loss: Any, max_loss: Any) -> _Judge:
-    if callable(loss):
-        return _Judge(door, loss, check.number("max_loss", max_loss))
-    if door.y_range is None:
-        return _Judge(door, _zero_one, 1.0)
-    return _Judge(door, partial(_power_loss, _POWERS[loss]), (door.y_range[1] - door.y_range[0]) ** _POWERS[loss])
-
-
-def _batches(blocks: Any, size: int, stops: list[int]) -> Any:
+def _batches(blocks: Iterator[Block], size: int, stops: list[int]) -> Iterator[Block]:
     """Batches end at multiples of `size` and at the stops, wherever blocks end, so that chunking changes nothing."""
     seen, pending = 0, []
     for block in blocks:
