@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -131,6 +132,8 @@ class _OnlineEstimator(CertifiedEstimator):
         write_model(self._model.without_spare_rows(), path)
 
     def _extend(self, X: Any, y: Any, classes: Any, groups: Any, reading: dict[str, Any]) -> Self:
+        if unknown := reading.keys() - signature(self.fit).parameters:
+            raise TypeError(f"partial_fit() got an unexpected keyword argument {min(unknown)!r}")
         settings, model = self._settings(), getattr(self, "model_", None)
         if model is None or y is None:
             table = self._training_table(X, y, groups=groups, **reading)

@@ -63,7 +63,7 @@ def extend(
     dataset = Dataset(table, Runner(), passes=table.in_memory or _certifies(settings))
     known = _classes(model, dataset, classes) if settings.learner == "perceptron" else None
     if settings.kernel:
-        _check_size(settings, dataset.rows + (model.rows if model else 0), table.schema.width)
+        settings.check_size(dataset.rows + (model.rows if model else 0), table.schema.width, streaming=True)
     groups = _find_groups(model, dataset) if _certifies(settings) else None
     grouping = _grouping(model, groups)
     batch = _plan_batch(model.rows if model else 0, dataset.rows, groups) if _certifies(settings) else None
@@ -81,7 +81,7 @@ def extend(
             block = block if first_rows is None else _join_any([first_rows, block])
             first_rows = block if len(block) < set_aside else None
             encoder = encoder_for(block.take(slice(set_aside)), schema, settings)
-            _check_size(settings, len(block), encoder.width)
+            settings.check_size(len(block), encoder.width, streaming=True)
             parameter, y_range = (model.parameter, model.y_range) if model else (settings.grid[0], settings.given_range)
             run = LearnerRun(LearningTask(settings, schema, known, y_range, encoder, set_aside, grouping), parameter)
         candidates = Runner(local=True).call(_learn, run, block, candidates, batch)  # BLAS threads stall on few rows
@@ -187,10 +187,6 @@ def _certifies(settings: OnlineSettings) -> bool:
 
 def _history_within(run: LearnerRun, block: Block) -> list[int]:
     return [rows for rows in _HISTORY if 0 < rows - run.learner.seen <= len(block)]
-
-
-def _check_size(settings: OnlineSettings, rows: int, width: int) -> None:
-    replace(settings, select="last").check_size(rows, width)
 
 
 def _check_settings(model: OnlineModel | None, settings: OnlineSettings) -> None:

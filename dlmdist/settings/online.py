@@ -75,7 +75,7 @@ class OnlineSettings(msgspec.Struct, frozen=True, kw_only=True):
         """As the estimator takes them, in JSON's types."""
         return dict(msgspec.json.decode(msgspec.json.encode(self)))
 
-    def check_size(self, rows: int, width: int) -> None:
+    def check_size(self, rows: int, width: int, *, streaming: bool = False) -> None:
         most = min(int(_MAX_KERNEL_ROWS[self.learner] / math.sqrt(len(self.grid))), _MAX_KERNEL_NUMBERS // width)
         if self.kernel and rows > most:
             raise ValueError(
@@ -87,7 +87,7 @@ class OnlineSettings(msgspec.Struct, frozen=True, kw_only=True):
                 f"ridge keeps a square matrix, so its limit is {MAX_RIDGE_WIDTH:,} columns, and there are {width:,} "
                 'with categories and intercept; for few rows use kernel="poly" with degree=1'
             )
-        if self.traced:
+        if self.traced and not streaming:
             most, with_kernel, numbers = _MAX_TRACED[self.select]
             most = (with_kernel if self.kernel else min(most, numbers // width)) // len(self.grid)
             if rows > most:

@@ -99,6 +99,8 @@ def test_a_refused_batch_leaves_the_model_as_it_was():
         model.partial_fit(X, y + 1)
     with pytest.raises(ValueError, match="differs from the model's classes"):
         model.partial_fit(X, y, classes=[0, 2])
+    with pytest.raises(TypeError, match="sample_weight"):
+        model.partial_fit(X, y, sample_weight=y)
     with pytest.raises(ValueError, match="p has changed"):
         model.set_params(p=3).partial_fit(X, y)
     assert model.model_ is before

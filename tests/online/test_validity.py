@@ -199,7 +199,11 @@ def test_workers_give_the_same_models(tmp_path, request, monkeypatch):
 
     def fits():
         third_party = certify_online(SGDClassifier(random_state=0), files, "label").certificate_
-        return [PNormPerceptron(p).fit(files, "label").model_ for p in (2, [2, 5])], third_party
+        ridges = [
+            OnlineRidge([1, 9]).fit(files, "label", groups=groups).model_ for groups in (None, np.arange(2000) // 8)
+        ]
+        ridge_results = [(model.hypothesis, round(model.certificate.risk, 9), model.sketch) for model in ridges]
+        return [PNormPerceptron(p).fit(files, "label").model_ for p in (2, [2, 5])], third_party, ridge_results
 
     expected = fits()
     request.getfixturevalue("client")
