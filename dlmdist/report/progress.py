@@ -105,7 +105,7 @@ def _bar() -> Iterator[Progress]:
     from rich.console import Console
 
     stage_name, steps = (rich.TextColumn(f"{{task.{name}}}", markup=False) for name in ("description", "fields[steps]"))
-    columns = (rich.SpinnerColumn(), stage_name, rich.BarColumn(), steps, rich.TimeElapsedColumn())
+    columns = (rich.SpinnerColumn("line"), stage_name, rich.BarColumn(), steps, rich.TimeElapsedColumn())
     with rich.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         bar.add_task("starting", total=None, steps="")
 

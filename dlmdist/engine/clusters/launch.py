@@ -10,7 +10,7 @@ _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's numbers for the batch script and for
 _OPEN_MPI_NAMES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports")
 _OTHER_NAMES = (
     *("SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "LSB_JOBID", "JOB_ID"),
-    *("PMIX_NAMESPACE", "PALS_APID", "I_MPI_HYDRA_UUID"),
+    *("PMIX_NAMESPACE", "PALS_APID", "ALPS_APP_ID", "I_MPI_HYDRA_UUID"),
 )
 """The variables that tell one launch from another."""
 _RANKS_WITHOUT_SIZE = ("PALS_RANKID", "ALPS_APP_PE", "PMIX_RANK", "PMI_RANK")
