@@ -1,6 +1,6 @@
 """The exact greedy search against its floors, on all cores, after compilation.
 
-python benchmarks/greedy.py [--rows N] [magic] [fashion] [command] [growth] [pairs]
+python benchmarks/greedy.py [--rows N] [magic] [fashion] [command] [growth] [pairs] [markers] [wide]
 
 Each fit runs in a process of its own, so that its peak memory is its own. `--rows` caps the rows, for a quick try.
 """
@@ -19,14 +19,26 @@ import numba
 import numpy as np
 import pandas as pd
 from common import generated, header, load, row, timed
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from dlmdist import DecisionListMachine
 from dlmdist import load as load_model
+from dlmdist.search.greedy import tuning
 
 PENALTY = 4
 EXACT = {"kinds": ("ball", "hole"), "search": "greedy", "candidates": "all", "scale": "none", "penalty": PENALTY}
+MARKER_KINDS = {"thresholds": ("threshold",), "all kinds": "auto"}
 CORES = len(os.sched_getaffinity(0))
+
+
+def peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def _fit(X, y, settings, repeats):
@@ -34,13 +46,12 @@ def _fit(X, y, settings, repeats):
     warm_rows = 2100 if "ball" in machine.kinds else 100  # enough to take the same kernels
     DecisionListMachine(**EXACT | settings | {"max_rules": 2}).fit(X[:warm_rows], y[:warm_rows])
     seconds, model = timed(lambda: machine.fit(X, y), repeats)
-    return seconds, model, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return seconds, model, peak_bytes()
 
 
 def fit(X, y, repeats=1, **settings):
     """Seconds, the model, and peak bytes."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(_fit, X, y, settings, repeats).result()
+    return in_new_process(_fit, X, y, settings, repeats)
 
 
 def sorted_rows(X):
@@ -156,6 +167,44 @@ def pairs(rows):
     show(f"all half-spaces on {len(y):,} rows of MAGIC, 100 rules", seconds, peak, "", "")
 
 
+def marker_table(rows, columns, density):
+    """Present or absent markers in uint8. The label is the first, or both of the next two, with 5% flipped."""
+    random, X = np.random.default_rng(0), np.empty((rows, columns), np.uint8)
+    for values in X:
+        values[:] = random.random(columns, dtype=np.float32) < density
+    X[:, :3] = random.random((rows, 3)) < 0.3
+    return X, (X[:, 0] | X[:, 1] & X[:, 2]) ^ (random.random(rows) < 0.05)
+
+
+def _fit_markers(shape, density, sparse, kinds):
+    """Seconds, the rules, and the peak bytes before and after the fit."""
+    X, y = marker_table(*shape, density)
+    X = csr_array(X) if sparse else X
+    machine = DecisionListMachine(search="greedy", kinds=kinds, max_rules=10)
+    machine.fit(X[:, : tuning.TABLE_CELLS // len(y) + 1], y)  # enough to take the same kernels
+    before = peak_bytes()
+    seconds, model = timed(lambda: machine.fit(X, y))
+    return seconds, [(rule.right, rule.wrong) for rule in model.rules_], before, peak_bytes()
+
+
+def markers(rows):
+    shape = min(rows, 600), 300_000
+    for name, kinds in MARKER_KINDS.items():
+        dense, expected, *_ = in_new_process(_fit_markers, shape, 0.05, False, kinds)
+        seconds, rules, _, peak = in_new_process(_fit_markers, shape, 0.05, True, kinds)
+        assert rules == expected
+        work = f"{shape[0]} x 300,000 sparse markers, 5% present, {name}"
+        show(work, seconds, peak, f"the same data dense: {dense:.1f} s", f"{seconds / dense:.2f} times the time")
+
+
+def wide(rows):
+    shape = min(rows, 200), 1_000_000
+    for name, kinds in MARKER_KINDS.items():
+        seconds, _, before, peak = in_new_process(_fit_markers, shape, 0.3, False, kinds)
+        size, work = shape[0] * shape[1], f"{shape[0]} x 1,000,000 uint8, {name}"
+        show(work, seconds, peak, f"the input: {size / 1e9:.1f} GB", f"adds {(peak - before) / size:.1f} times that")
+
+
 def quality(model, X, y):
     return (
         f"{len(model.rules_)} rules, test error {1 - model.score(X, y):.1%}, certificate {model.certificate_.risk:.1%}"
@@ -167,7 +216,7 @@ def show(work, seconds, peak, floor, result):
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (magic, fashion, command, growth, pairs)}
+    benchmarks = {function.__name__: function for function in (magic, fashion, command, growth, pairs, markers, wide)}
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(benchmarks)}")
     parser.add_argument("--rows", type=int, default=sys.maxsize)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
 from dlmdist.engine.resources import Resources
 from dlmdist.scores.histogram import TILE
@@ -65,6 +67,11 @@ class WorkLayout:
     """The bytes that each worker needs, besides the sample's features."""
 
 
+def counts_type(rows: int) -> type:
+    """Return the type of a histogram's counts. A round's time goes mostly on fetching them, so small ones pay."""
+    return np.uint16 if rows < 1 << 16 else np.int32
+
+
 def pair_budget(book: Codebook, exact: bool) -> tuple[int, int]:
     """Return how many rows of the pool may anchor half-spaces, and how many of their pairs are tried."""
     anchors = book.pool if exact else min(book.pool, max(_PAIR_ANCHORS, _PAIR_TABLE_CELLS // book.sample))
@@ -91,8 +98,8 @@ def lay_out(
     workers = min(have.workers, partitions)
 
     # Every worker has all the exact scores and scaled rows, and its share of the rest.
-    histograms = sum(4 * each.padded * book.classes * (each.bins + 1) for each in types if each.keeps_histograms)
-    slot_bytes = histograms // workers + 4 * rows
+    counts = sum(each.padded * book.classes * (each.bins + 1) for each in types if each.keeps_histograms)
+    slot_bytes = counts * np.dtype(counts_type(rows)).itemsize // workers + 4 * rows
     memory = slot_bytes + 4 * rows * len(categorical) + sum(8 * rows * each.table_height for each in types)
     memory += 8 * rows * (book.pool * (not matrix_on_disk) if precomputed else book.columns * narrow)
     memory += -(-partitions // workers) * min(tuning.RECENT_CODE_BYTES + 8 * tuning.CHUNK_BYTES, codes)
@@ -136,12 +143,12 @@ def _score_layouts(book: Codebook, exact: bool, matrix_on_disk: bool) -> list[Sc
 
 def _bins(anchors: int, scores: int, book: Codebook) -> int:
     """More bins give tighter bounds, and cost more in each round. The kernels need a multiple of 4."""
-    rows, middling = book.sample, 32768 if scores <= 4096 else 65536
-    bins = 32 if rows <= 128 else 64 if rows <= 1024 else 128 if rows <= middling else 252
+    rows = book.sample
+    bins = next(bins for most_rows, bins in tuning.BINS_BY_ROWS if rows <= most_rows)
     if anchors == PAIRS and rows <= 4096:  # there are many more pairs than rows
         bins = max(32, bins // 2)
     if book.classes > 8:  # a bin has few rows of any one class
         bins = min(bins, 64)
-    while bins > 32 and scores * book.classes * bins > 1 << 27:  # one run's histograms would pass 512 MB
+    while bins > 32 and scores * book.classes * bins > tuning.HISTOGRAM_COUNTS:
         bins = 1 << (bins - 1).bit_length() - 1
     return bins

@@ -50,7 +50,11 @@ CODES_PER_STEP = 1 << 28
 WORKER_CHECK_SECONDS = 5.0
 """How often the coordinator looks for workers that have come or gone."""
 
-# How bins are placed, from the scores of a few probe rows.
+# How many bins a score has, and how they are placed from the values of a few probe rows.
+BINS_BY_ROWS = ((128, 32), (1024, 64), (8192, 128), (65535, 192), (float("inf"), 252))
+"""Pairs of the most rows and the number of bins."""
+HISTOGRAM_COUNTS = 1 << 27
+"""Scores get fewer bins if one run's histograms would have more counts than this."""
 PROBES_PER_BIN, LOG_PROBES = 8, 256
 """The fewest probes for quantile bins and for logarithmic ones."""
 FAR_PROBES = 16

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import dask
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from search.greedy.comparing import Case, blobs
 from search.greedy.oracle import KINDS
 from search.greedy.test_oracle import SHAPES, cases
@@ -18,8 +19,10 @@ from dlmdist.engine.clusters import limits
 from dlmdist.scores.metric import Metric
 from dlmdist.search import options
 from dlmdist.search.greedy import layout, rule_search, tuning
-from dlmdist.search.greedy.kernels import bins
+from dlmdist.search.greedy.kernels import bins, exact
 from dlmdist.search.greedy.kernels.products import BinnedCentres, EuclideanProducts
+from dlmdist.search.greedy.kernels.sparse import sums_by_column
+from dlmdist.search.greedy.worker import candidates
 
 
 def force(patch, *, resident=True, slots=2, partitions=3, count=8, tables=False, recount=False):
@@ -63,16 +66,16 @@ def test_codes_from_products_equal_codes_of_exact_distances(shape, columns):
     X, y = blobs(1500, columns)
     X = X + 1e6 * y[:, None] if shape == "far apart" else SHAPES[shape](X)
     metric, rows, centres = Metric("euclidean", {}, columns), np.arange(1500), np.arange(128)
-    exact = metric.between(X[centres], X)
-    maps = bins.log_maps(exact[:, :256], np.zeros(128), 1500, 254)
+    distances = metric.between(X[centres], X)
+    maps = bins.log_maps(distances[:, :256], np.zeros(128), 1500, 254)
     expected, found = np.empty((2, 2, 1500, 64), np.uint8)
-    bins.log_codes(exact, maps, 254, expected)
+    bins.log_codes(distances, maps, 254, expected)
     products = EuclideanProducts(metric, X, rows)
     binned = BinnedCentres(centres, maps, 254)
     products.codes(binned, rows, found)
     assert np.array_equal(products.codes_of_one(binned.take(slice(70, 71))), expected[1, :, 6])
     assert np.array_equal(found, expected)
-    assert (np.diff(expected[0, exact[0].argsort(), 0].astype(int)) >= 0).all()
+    assert (np.diff(expected[0, distances[0].argsort(), 0].astype(int)) >= 0).all()
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "rbf", "cosine"])
@@ -120,3 +123,31 @@ def test_a_search_that_does_not_fit_in_memory_is_refused(monkeypatch):
     X, y = blobs(200_000, 2)
     with pytest.raises(ValueError, match=r"on each worker.*set candidates=\d+"):
         Case(X, y).fit()
+
+
+@pytest.mark.parametrize("density", [0.02, 0.5])
+@pytest.mark.parametrize("name", ["euclidean", "manhattan"])
+def test_sparse_sums_by_column_have_the_bits_of_dense_distances(name, density):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 400)) ** 5 * (random.random((300, 400)) < density)
+    metric, anchors = Metric(name, {}, 400), random.permutation(300)[:200]
+    found = sums_by_column(metric.form, csc_array(X), anchors, 250)
+    assert np.array_equal(found, metric.between(X[anchors], X[:250]))
+
+
+def test_counts_beyond_16_bits():
+    """One class has more equal values than 16 bits can count, and only they are worth a rule."""
+    X, y = np.repeat([[0.0], [1.0], [2.0]], [66_000, 900, 600], axis=0), np.repeat([0, 1, 0], [66_000, 900, 600])
+    model = Case(X, y, ("threshold",)).fit()
+    assert (model.rules_[0].below, model.rules_[0].right, model.rules_[0].wrong) == (True, 66_000, 0)
+
+
+def test_a_bin_with_no_border_does_not_raise_the_bound(monkeypatch):
+    """Covering every row would be useful here, but no rule can, so nearly no column needs its exact values."""
+    random, visits, find_window = np.random.default_rng(0), [], exact.find_window
+    X, y = (random.random((100, 3000)) < 0.5).astype(np.uint8), (np.arange(100) < 10).astype(int)
+    monkeypatch.setattr(tuning, "TABLE_CELLS", 0)
+    counting = SimpleNamespace(**vars(exact) | {"find_window": lambda *each: visits.append(1) or find_window(*each)})
+    monkeypatch.setattr(candidates, "exact", counting)
+    Case(X, y, ("threshold",), (0.0,), max_rules=1).fit()
+    assert 0 < len(visits) < 10

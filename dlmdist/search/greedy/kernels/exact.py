@@ -66,7 +66,7 @@ class RunState(NamedTuple):
 @kernel
 def run_state(round_: Round, run: int) -> RunState:
     uncovered, protected = true_places(round_.uncovered[run]), true_places(round_.protected[run])
-    window, sums = np.empty(len(uncovered) + 1, np.int64), np.empty((3, round_.weights.shape[2]), np.int64)
+    window, sums = np.empty_like(uncovered), np.empty((3, round_.weights.shape[2]), np.int64)
     return RunState(run, uncovered, protected, window, np.empty(NO_CODE), sums[0], sums[1], sums[2])
 
 
@@ -119,8 +119,10 @@ def find_window(round_: Round, state: RunState, side: Side) -> int:
             right += good
     size = 0
     for i in range(len(state.uncovered) if highest >= needed else 0):
-        state.window[size] = row = state.uncovered[i]
-        size += bin_bounds[codes[np.uint64(row)]] >= needed
+        row = state.uncovered[i]
+        if bin_bounds[codes[np.uint64(row)]] >= needed:
+            state.window[size] = row
+            size += 1
     return size
 
 

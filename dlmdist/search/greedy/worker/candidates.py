@@ -11,7 +11,7 @@ from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.kernels import bounds, exact
 from dlmdist.search.greedy.kernels.categories import best_category_rules
 from dlmdist.search.greedy.kernels.rounds import BORDER, NO_RULE, SCORE, SIDE, TIE, Round
-from dlmdist.search.greedy.layout import WorkLayout
+from dlmdist.search.greedy.layout import WorkLayout, counts_type
 from dlmdist.search.greedy.worker.rows import SearchRows
 from dlmdist.search.greedy.worker.scores import ScoreSet, column_candidates, look_up
 
@@ -28,10 +28,11 @@ class BinnedSearch:
         self.table = scores.table(self.ids)
         tiles = len(self.ids) // TILE
         kept, shape = tiles if self.layout.keeps_histograms else 0, (self.classes, self.layout.bins + 1, TILE)
+        count_type = counts_type(len(self.rows))
         self.histograms = bounds.Histograms(
             codes=_aligned_zeros((tiles, len(self.rows) if self.layout.keeps_codes else 0, TILE), np.uint8),
-            initial=_aligned_zeros((kept, *shape), np.int32),
-            counts=_aligned_zeros((slots, max(1, kept), *shape), np.int32),
+            initial=_aligned_zeros((kept, *shape), count_type),
+            counts=_aligned_zeros((slots, max(1, kept), *shape), count_type),
             counted=np.zeros((slots, len(self.rows)), bool),
         )
         self.has_codes = False
@@ -138,7 +139,7 @@ class BinnedSearch:
             return np.asarray(self.histograms.counts[round_.slots[run], score // TILE, :, :, score % TILE].copy())
         cells = (self.labels * (self.layout.bins + 1) + self._codes(score))[round_.uncovered[run]]
         counts = np.bincount(cells, minlength=self.classes * (self.layout.bins + 1))
-        return counts.astype(np.int32).reshape(self.classes, -1)
+        return counts.astype(self.histograms.counts.dtype).reshape(self.classes, -1)
 
     def _codes(self, score: int) -> np.ndarray:
         """Return one score's codes for all rows, and keep them for the next rounds."""
