@@ -21,17 +21,22 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add the deciding rule, its anchors, and the margin to its threshold.")
     ] = False,
+    encoding: options.Encoding = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     scheduler_file: SchedulerFile = None,
 ) -> None:
     """Predict each row, as CSV or Parquet."""
+    from msgspec.structs import replace
+
     from dlmdist.engine.whole_file import whole_file
     from dlmdist.report.predictions import predictions
     from dlmdist.report.writing import write_csv, write_named
     from dlmdist.storage.model_file import read_model
 
     model = read_model(model_file)
+    if encoding:
+        model = replace(model, schema=replace(model.schema, encoding=encoding))
     if output == Path("-"):
         output = None
     if output:

@@ -29,6 +29,8 @@ class Block:
     """A uint64 hash of each row's group or, if no groups were given, of its id."""
     weights: np.ndarray | None = None
     """Each row's weight, as a finite float64 that is not negative."""
+    unlabelled: int = 0
+    """How many rows were skipped for want of a label."""
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -80,10 +82,11 @@ def _joined_labels(blocks: Sequence[Block]) -> tuple[np.ndarray | None, np.ndarr
 
 def join(blocks: Sequence[Block]) -> Block:
     """The rows of several blocks, in order."""
+    unlabelled = sum(block.unlabelled for block in blocks)
     blocks = [block for block in blocks if len(block)] or blocks[:1]
     first = blocks[0]
     if len(blocks) == 1:
-        return first
+        return replace(first, unlabelled=unlabelled)
     if isinstance(first.features, np.ndarray):
         features = np.concatenate([block.features for block in blocks])
     else:
@@ -95,6 +98,7 @@ def join(blocks: Sequence[Block]) -> Block:
     return Block(
         features,
         *_joined_labels(blocks),
+        unlabelled=unlabelled,
         **row_fields,
         categories={code: text for block in blocks for code, text in block.categories.items()},
     )
@@ -112,6 +116,8 @@ class Part:
     """Picklable values, or Dask delayed objects, which are computed first."""
     rows: int | None = None
     """None when it is not known before reading."""
+    stored_rows: int | None = None
+    """With those that will be skipped for want of a label."""
 
 
 @dataclass(frozen=True)
@@ -128,3 +134,13 @@ class Table:
     has_groups: bool = False
     """Whether groups were given. If they were not, blocks still have groups when the table has an id."""
     has_weights: bool = False
+    may_change: bool = False
+    """Whether only the rows can show that the input has changed between passes. Files are checked by their dates."""
+
+
+def mix(words: np.ndarray) -> np.ndarray:
+    """Scrambles 64-bit words, one to one."""
+    for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        words = words * np.uint64(multiplier)
+        words ^= words >> np.uint64(32)
+    return words

@@ -1,9 +1,10 @@
-"""Arrow columns as numbers, categories and text.
+"""Columns of cells, between Arrow and NumPy.
 
 `Array.to_numpy`, `pa.array` and `pa.scalar` all import pandas, which would double the time of a short command.
 So values cross between Arrow and NumPy as buffers.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
@@ -13,14 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dlmdist.data.schema import category_code
-from dlmdist.data.source import is_text
-
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
-_MISSING_NUMBERS = frozenset({marker.lower() for marker in MISSING} | {"none", ".", "-nan"})
 BOOLEANS = {"true": "True", "false": "False"}
-_FLAGS = BOOLEANS | {"1": "True", "0": "False", "1.0": "True", "0.0": "False"}
-_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 class CellError(Exception):
@@ -30,29 +25,27 @@ class CellError(Exception):
         self.row, self.problem = row, problem
 
 
-def refuse(bad: np.ndarray, problem: str) -> None:
+def refuse(bad: np.ndarray, problem: str, shown: pa.Array | None = None) -> None:
+    """Raises for the first bad row. Its cell in `shown` takes the place of {} in the problem."""
     if bad.any():
-        raise CellError(int(bad.argmax()), problem)
+        row = int(bad.argmax())
+        raise CellError(row, problem if shown is None else problem.replace("{}", repr(str(shown[row])[:60])))
 
 
-def number_pattern(decimal: str) -> str:
-    return rf"(?i)^[-+\x{{2212}}]?((\d+[{decimal}]?\d*|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+def is_text(type: pa.DataType) -> bool:
+    return type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
-def means_no_number(text: str) -> bool:
-    return text.lower() in _MISSING_NUMBERS
+def is_number(type: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(type) or pa.types.is_integer(type) or pa.types.is_boolean(type))
 
 
-def whole(column: Any) -> pa.Array:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    if column.num_chunks == 0:
-        return pa.nulls(0, column.type)
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+def value_type(array: pa.Array) -> pa.DataType:
+    return array.type.value_type if pa.types.is_dictionary(array.type) else array.type
 
 
 @cache
-def _dtype(type: pa.DataType) -> np.dtype:
+def numpy_type(type: pa.DataType) -> np.dtype:
     letter = "f" if pa.types.is_floating(type) else "i" if pa.types.is_signed_integer(type) else "u"
     return np.dtype(f"{letter}{type.byte_width}")
 
@@ -61,15 +54,19 @@ def view(array: pa.Array) -> np.ndarray:
     """A numeric or boolean array's values. Those that are null are arbitrary."""
     if pa.types.is_boolean(array.type):
         return view(array.cast(pa.uint8())).view(bool)
-    dtype = _dtype(array.type)
+    dtype = numpy_type(array.type)
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize if array else 0)
 
 
-def from_numbers(values: np.ndarray) -> pa.Array:
-    """Numbers as an Arrow array, with NaN for missing."""
-    values = np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("="))
-    if values.dtype.kind == "b":
-        return from_numbers(values.view(np.uint8)).cast(pa.bool_())
+def whole(column: Any) -> pa.Array:
+    """One Arrow array, from a chunked one or from NumPy numbers."""
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if not isinstance(column, np.ndarray):
+        return column
+    if column.dtype.kind == "b":
+        return whole(column.view(np.uint8)).cast(pa.bool_())
+    values = np.ascontiguousarray(column, dtype=column.dtype.newbyteorder("="))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
@@ -92,15 +89,6 @@ def plain(column: Any) -> pa.Array:
     return array.cast(pa.large_string()) if array.type != pa.string() and is_text(array.type) else array
 
 
-def concatenate(arrays: Sequence[pa.Array]) -> pa.Array:
-    """Arrays of different types become text."""
-    if len(arrays) == 1:
-        return arrays[0]
-    if len({array.type for array in arrays}) > 1:
-        arrays = [array.cast(pa.large_string()) for array in arrays]
-    return pa.concat_arrays(arrays)
-
-
 def trimmed(column: Any) -> pa.Array:
     return pc.utf8_trim_whitespace(plain(column).cast(pa.large_string()))
 
@@ -109,52 +97,33 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     return view(pc.match_substring_regex(texts, pattern)) & ~missing(texts)
 
 
-def numbers(column: Any, decimal: str = ".") -> np.ndarray:
-    """The column in a NumPy type that holds it, with NaN where it is missing."""
-    array = whole(column)
-    type = array.type
-    if pa.types.is_floating(type) or pa.types.is_integer(type) or pa.types.is_boolean(type):
-        return np.where(missing(array), np.nan, view(array)) if array.null_count else view(array)
-    if pa.types.is_duration(type):
-        return numbers(array.cast(pa.int64())) / _TICKS_PER_SECOND[type.unit]
-    if pa.types.is_dictionary(type):
-        return numbers(plain(array), decimal)
-    if pa.types.is_nested(type):
-        raise CellError(0, f"holds values of type {type}, but should hold numbers")
-    return _parse(trimmed(array), decimal)
-
-
-def _parse(texts: pa.Array, decimal: str) -> np.ndarray:
-    found = matches(texts, number_pattern(decimal))
-    values = np.full(len(texts), np.nan)
-    digits = pc.replace_substring(texts.filter(from_numbers(found)), "\u2212", "-")
-    values[found] = view(pc.replace_substring(digits, decimal, ".").cast(pa.float64()))
-    words, codes = distinct(texts.filter(from_numbers(~found)))
-    stray = np.array([*(not means_no_number(word) for word in words), False])[codes]
-    if stray.any():
-        first = stray.argmax()
-        raise CellError(
-            int(np.flatnonzero(~found)[first]),
-            f"should hold numbers, but holds {words[codes[first]][:60]!r}; "
-            f"write a plain number such as 1234{decimal}5, leave the cell empty, or --ignore the column",
-        )
-    return values
+def without(column: Any, markers: Sequence[str]) -> Any:
+    """The column with nulls in place of the user's markers. A marker that is a number matches however it is written."""
+    if not markers:
+        return column
+    array = plain(column)
+    numbers = [float(marker) for marker in markers if re.fullmatch(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", marker)]
+    if is_number(array.type):
+        is_marked = np.isin(view(array), np.array(numbers, np.result_type(view(array), np.float32)))
+    else:
+        spelt = [repr(number).rstrip("0").replace(".", "[.,]").replace("+", r"\+") + "0*" for number in numbers]
+        spelt += [str(int(number)) for number in numbers if number.is_integer()]
+        is_marked = matches(trimmed(array), f"^({'|'.join([*map(re.escape, markers), *spelt])})$")
+    return pc.if_else(whole(is_marked), pa.nulls(len(array), array.type), array)
 
 
 def distinct(column: Any) -> tuple[list[str], np.ndarray]:
     """The column's texts, and each row's position among them, or -1 where it is null."""
     array = whole(column)
-    if not pa.types.is_dictionary(array.type):
-        if pa.types.is_null(array.type):
-            return [], np.full(len(array), -1)
-        if pa.types.is_floating(array.type):  # whole numbers become floats in pandas when one is missing
-            found, codes = np.unique(numbers(array), return_inverse=True)
-            texts = [str(int(value)) if float(value).is_integer() else str(value) for value in found]
-            return texts, np.where(missing(array), -1, codes)
+    if pa.types.is_dictionary(array.type):
+        texts, positions = distinct(array.dictionary)
+    elif pa.types.is_floating(array.type):  # whole numbers become floats in pandas when one is missing
+        found, codes = np.unique(np.where(missing(array), 0, view(array)), return_inverse=True)
+        texts = [str(int(value)) if float(value).is_integer() else str(value) for value in found]
+        return texts, np.where(missing(array), -1, codes)
+    else:
         array = (array if array.type == pa.string() else array.cast(pa.large_string())).dictionary_encode()
         texts, positions = array.dictionary.to_pylist(), None
-    else:
-        texts, positions = distinct(array.dictionary)
     codes = view(array.indices)
     if array.null_count:
         codes = np.where(missing(array.indices), -1, codes.astype(np.int64))
@@ -164,21 +133,3 @@ def distinct(column: Any) -> tuple[list[str], np.ndarray]:
 def tidy(text: str) -> str:
     """Without what nobody sees: outer blanks, the kind of a space, and how an accent is encoded."""
     return normalize("NFC", text.strip()).replace("\xa0", " ")
-
-
-def categories(column: Any, seen: dict[float, str], *, boolean: bool) -> np.ndarray:
-    """The column as category codes, whose texts are added to `seen`."""
-    texts, positions = distinct(column)
-    spellings = _FLAGS if boolean else BOOLEANS
-    codes = np.full(len(texts) + 1, np.nan)
-    for position, text in enumerate(map(tidy, texts)):
-        if text not in MISSING:
-            text = spellings.get(text.lower()) or text
-            codes[position] = code = category_code(text)
-            seen[code] = text
-    return codes[positions]
-
-
-def row_names(column: Any) -> np.ndarray:
-    texts, positions = distinct(column)
-    return np.array([*texts, ""], dtype=object)[positions]

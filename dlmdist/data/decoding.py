@@ -1,224 +1,188 @@
-"""From what a reader loads to a block. This runs on the workers."""
+"""From what a piece loads to a block. This runs on the workers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dlmdist.data import cells
+from dlmdist.data import cells, dates, labels
 from dlmdist.data.blocks import Block
+from dlmdist.data.categories import category_codes, spelt
 from dlmdist.data.cells import CellError
-from dlmdist.data.labels import Reading, from_column
-from dlmdist.data.row_values import checked_weights, group_hashes
-from dlmdist.data.source import Batch, Request
-
-Given = dict[str, Any]
-"""Fields of a block."""
+from dlmdist.data.numbers import numbers
+from dlmdist.data.schema import Schema
+from dlmdist.data.source import columns_of
 
 _STRIP_COLUMNS = 256
 _TILE_BYTES = 128 << 10
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Which of a source's columns go where."""
+class BlockReader:
+    """`Part.read` and `Part.read_labels` for one piece of a source."""
 
+    schema: Schema
     features: np.ndarray
-    label: int | None
-    id: int | None
+    """Each stored feature's column in the source, or -1 if it is not read. Empty when only the labels are wanted."""
+    roles: dict[str, int]
+    """The columns of "labels", "id", "groups" and "weights", as far as they are read."""
     dtype: np.dtype
-    categorical: frozenset[int]
-    boolean: frozenset[int]
-    blank: tuple[int, ...]
-    reading: Reading
-    decimal: str
+    label_type: labels.LabelType
+    known: dict[int, list[str]]
+    """The categories that the model tells apart."""
     refused: Callable[[np.ndarray], np.ndarray] | None
     """Marks the values that are errors."""
     names: tuple[str, ...] | None
     prefix: str
-    is_matrix: bool
-    groups: int | None = None
-    weights: int | None = None
-    ids_are_groups: bool = False
-
-    def others(self) -> list[int]:
-        return [column for column in (self.label, self.id, self.groups, self.weights) if column is not None]
-
-    def request(self) -> Request:
-        features, textual = self.features.tolist(), self.categorical.union(self.blank)
-        numeric = [column for feature, column in enumerate(features) if feature not in textual]
-        if self.reading == "numbers" and self.label is not None and self.label not in (self.id, self.groups):
-            numeric.append(self.label)
-        return Request([*features, *self.others()], numeric, len(features))
-
-
-@dataclass(frozen=True)
-class Decoder:
-    """`Part.read` and `Part.read_labels` for one piece."""
-
-    layout: Layout
-    load: Callable[..., Any]
+    decimal: str | None
+    load: Callable[..., Iterator[Any]]
     rows: int | None
     rows_before: Callable[[], int] | int | str
-    """Where the piece starts, or else what to call it."""
-    position: int = 0
-    """The first row's position in the whole table, where ids are groups."""
+    """Where the piece starts in its source, or else what to call it."""
+    position: int | None
+    """Where the piece starts in the whole table, if ids are groups."""
 
-    def read(self, given: Given, *arguments: Any) -> Iterator[Block]:
-        """`given` holds the labels, groups and weights that came beside the table."""
+    def read(self, given: dict[str, Any], *arguments: Any) -> Iterator[Block]:
+        """`given` holds the fields of a block that came beside the table."""
+        read = np.flatnonzero(self.features >= 0)
+        columns = [*self.features[read].tolist(), *self.roles.values()] or [0]
+        numeric = self.features[np.setdiff1d(read, self._textual)].tolist()
         start = 0
-        for block in self._blocks(arguments):
-            for name, values in given.items():
-                setattr(block, name, values if name == "label_names" else values[start : start + len(block)])
-            start += len(block)
-            yield block
+        for loaded in self.load(columns, numeric, *arguments):
+            if rows := len(loaded[0]) if isinstance(loaded, list) else loaded.shape[0]:
+                yield self._block(loaded, read.tolist(), np.arange(start, start + rows), given)
+            start += rows
+        if self.rows not in (None, start):
+            raise ValueError(f"{self.prefix}the rows changed while they were being read")
+        if start == 0:
+            yield self._block([pa.nulls(0, pa.uint8())] * len(columns), read.tolist(), np.arange(0), given)
 
-    def read_labels(self, given: Given, *arguments: Any) -> Iterator[Block]:
-        layout = self.layout
-        narrow = replace(layout, features=layout.features[:0], id=layout.id if layout.ids_are_groups else None)
-        if "labels" in given and not narrow.others():
+    def read_labels(self, given: dict[str, Any], *arguments: Any) -> Iterator[Block]:
+        roles = {role: at for role, at in self.roles.items() if role != "id" or self.position is not None}
+        if "labels" in given and not roles:
             return iter([Block(np.empty((len(given["labels"]), 0)), **given)])
-        return (replace(self, layout=narrow) if narrow.others() and not layout.is_matrix else self).read(
-            given, *arguments
-        )
+        return replace(self, features=self.features[:0], roles=roles).read(given, *arguments)
+
+    @cached_property
+    def _textual(self) -> list[int]:
+        return [*self.schema.categorical, *self.schema.units, *self._dates]
+
+    @cached_property
+    def _dates(self) -> dict[int, bool | None]:
+        return {date.time: date.day_first for date in self.schema.dates}
 
     @contextmanager
-    def _naming(self, column: Callable[[], int], start: int = 0) -> Iterator[None]:
+    def _naming(self, column: Callable[[], int], rows: np.ndarray) -> Iterator[None]:
         try:
             yield
         except CellError as error:
-            before, row, names = self.rows_before, start + error.row + 1, self.layout.names
+            before, row = self.rows_before, int(rows[error.row]) + 1
             place = (
                 f"{row} of {before}" if isinstance(before, str) else row + (before() if callable(before) else before)
             )
-            title = repr(names[column()]) if names else column() + 1
-            raise ValueError(f"{self.layout.prefix}row {place}, column {title} {error.problem}") from None
+            title = repr(self.names[column()]) if self.names else column() + 1
+            raise ValueError(f"{self.prefix}row {place}, column {title} {error.problem}") from None
 
-    def _blocks(self, arguments: Sequence[Any]) -> Iterator[Block]:
-        if self.layout.is_matrix:
-            yield self._from_matrix(self.load(None, *arguments))
-            return
-        request, start = self.layout.request(), 0
-        for table in self.load(request, *arguments):
-            if table.num_rows:
-                yield (
-                    self._from_batch(table, start)
-                    if isinstance(table, Batch)
-                    else self._from_columns(table.columns, start)
+    def _block(self, loaded: Any, read: list[int], rows: np.ndarray, given: dict[str, Any]) -> Block:
+        """`rows` are the positions in the piece of the rows that were loaded."""
+        block, markers, is_matrix = Block(None), self.schema.missing, not isinstance(loaded, list)
+        others = columns_of(loaded, list(self.roles.values())) if is_matrix else loaded[len(read) :]
+        roles = {role: cells.without(column, markers) for role, column in zip(self.roles, others, strict=False)}
+        if "labels" in roles:
+            with self._naming(lambda: self.roles["labels"], rows):
+                has_label, block.labels, block.label_names = labels.from_column(
+                    roles.pop("labels"), self.label_type, self.decimal
                 )
-            start += table.num_rows
-        if self.rows not in (None, start):
-            raise ValueError(f"{self.layout.prefix}the rows changed while they were being read")
-        if start == 0:
-            yield self._from_columns([pa.nulls(0, pa.uint8())] * len(request.columns), 0)
-
-    def _from_columns(self, columns: Sequence[Any], start: int) -> Block:
-        layout, rows, width = self.layout, len(columns[0]), len(self.layout.features)
-        out = np.empty((rows, width), layout.dtype)
-        block = Block(out)
-        # Columns are gathered in strips and transposed in tiles, which stay in the cache.
-        strip = np.empty((min(width, _STRIP_COLUMNS), rows + 16), out.dtype)[:, :rows]
-        step = _TILE_BYTES // (max(1, len(strip)) * out.itemsize)
-        feature = 0
-        with self._naming(lambda: layout.features[feature], start):
-            for first in range(0, width, _STRIP_COLUMNS):
-                last = min(first + _STRIP_COLUMNS, width)
-                for feature in range(first, last):
-                    strip[feature - first] = self._values(feature, columns[feature], block)
-                for row in range(0, rows, step):
-                    out[row : row + step, first:last] = strip[: last - first, row : row + step].T
-        self._check(out, start)
-        return self._annotate(block, iter(columns[width:]), start)
-
-    def _from_batch(self, batch: Batch, start: int) -> Block:
-        width = len(self.layout.features)
-        block = Block(np.empty((batch.num_rows, width), self.layout.dtype))
-        block.features[:, slice(None) if len(batch.places) == width else batch.places] = batch.matrix
-        feature = 0
-        with self._naming(lambda: self.layout.features[feature], start):
-            for feature in np.delete(np.arange(width), batch.places).tolist():
-                block.features[:, feature] = self._values(feature, batch.columns[feature], block)
-        self._check(block.features, start)
-        return self._annotate(block, iter(batch.columns[width:]), start)
-
-    def _values(self, feature: int, column: Any, block: Block) -> np.ndarray | int:
-        layout = self.layout
-        if feature in layout.blank:
-            return 0
-        if feature in layout.categorical:
-            return cells.categories(column, block.categories, boolean=feature in layout.boolean)
-        return cells.numbers(column, layout.decimal)
-
-    def _annotate(self, block: Block, columns: Iterator[Any], start: int) -> Block:
-        layout = self.layout
-        if (label := layout.label) is not None:
-            with self._naming(lambda: label, start):
-                block.labels, block.label_names = from_column(next(columns), layout.reading, layout.decimal)
-        if layout.id is not None:
-            block.ids = cells.row_names(ids := next(columns))
-            if layout.ids_are_groups:
-                block.groups = group_hashes(ids, self.position + start)
-        if (groups := layout.groups) is not None:
-            with self._naming(lambda: groups, start):
-                block.groups = group_hashes(next(columns))
-        if (weights := layout.weights) is not None:
-            with self._naming(lambda: weights, start):
-                block.weights = checked_weights(next(columns), layout.decimal)
+            if not has_label.all():
+                mask, rows, block.unlabelled = cells.whole(has_label), rows[has_label], int(np.sum(~has_label))
+                loaded = loaded[has_label] if is_matrix else [cells.whole(column).filter(mask) for column in loaded]
+                roles = {role: cells.whole(column).filter(mask) for role, column in roles.items()}
+        if is_matrix and not self.schema.categorical and (not markers or not isinstance(loaded, np.ndarray)):
+            block.features = self._from_matrix(loaded)
+        else:
+            self._fill(block, read, columns_of(loaded, self.features[read].tolist()), rows)
+        self._check(block.features, rows)
+        for name, values in given.items():
+            setattr(block, name, values if name == "label_names" else values[rows])
+        for role, column in roles.items():
+            with self._naming(lambda: self.roles[role], rows):  # noqa: B023
+                if role == "weights":
+                    block.weights = labels.checked_weights(column, self.decimal)
+                elif role == "groups":
+                    block.groups = labels.group_hashes(column)
+                else:
+                    names, positions = cells.distinct(column)
+                    block.ids = np.array([*names, ""], dtype=object)[positions]
+                    if self.position is not None:
+                        block.groups = labels.group_hashes(column, self.position + rows)
         return block
 
-    def _from_matrix(self, matrix: Any) -> Block:
-        layout, dense = self.layout, isinstance(matrix, np.ndarray)
+    def _fill(self, block: Block, read: list[int], columns: Sequence[Any], rows: np.ndarray) -> None:
+        schema, width = (
+            self.schema,
+            len(self.features) and len(self.features) + self.schema.width - self.schema.stored_width,
+        )
+        out = block.features = (np.empty if len(read) == width else np.zeros)((len(rows), width), self.dtype)
+        # Columns are gathered in strips and transposed in tiles, which stay in the cache.
+        strip = np.empty((min(len(read), _STRIP_COLUMNS), len(rows) + 16), out.dtype)[:, : len(rows)]
+        step, categorical, feature = _TILE_BYTES // (max(1, len(strip)) * out.itemsize), set(schema.categorical), 0
+        with self._naming(lambda: self.features[feature], rows):
+            for first in range(0, len(read), _STRIP_COLUMNS):
+                some = read[first : first + _STRIP_COLUMNS]
+                for line, feature in enumerate(some):
+                    column = cells.without(columns[first + line], schema.missing)
+                    if feature in categorical:
+                        texts, positions = spelt(column, schema, feature, self.known.get(feature, ()))
+                        strip[line] = category_codes(texts, positions, block.categories)
+                    elif feature in self._dates:
+                        strip[line] = dates.seconds(column, self._dates[feature])
+                    else:
+                        strip[line] = numbers(column, self.decimal, schema.units.get(feature))
+                places = slice(first, first + len(some)) if len(read) == len(self.features) else some
+                for row in range(0, len(rows), step):
+                    out[row : row + step, places] = strip[: len(some), row : row + step].T
+        if width and categorical:
+            out[:, list(categorical.difference(read))] = np.nan
+            for date in schema.dates:
+                dates.derive(block, date)
 
-        def column(position: int) -> pa.Array:
-            return cells.from_numbers(matrix[:, position] if dense else matrix[:, [position]].toarray().ravel())
+    def _from_matrix(self, matrix: Any) -> Any:
+        is_dense, blank = isinstance(matrix, np.ndarray), np.flatnonzero(self.features < 0)
+        if not np.array_equal(self.features, np.arange(matrix.shape[1])):
+            matrix = matrix.take(self.features, axis=1) if is_dense else matrix[:, self.features]
+        if is_dense:
+            features = np.ascontiguousarray(matrix, dtype=self.dtype)
+            if len(blank):
+                features[:, blank] = 0
+            return features
+        from scipy.sparse import csr_array
 
-        if layout.categorical:
-            return self._from_columns([column(position) for position in layout.request().columns], 0)
-        is_all = np.array_equal(layout.features, np.arange(matrix.shape[1]))
-        features = matrix if is_all else matrix.take(layout.features, axis=1) if dense else matrix[:, layout.features]
-        features = _as_dense(features, layout) if dense else _as_sparse(features, layout)
-        self._check(features, 0)
-        extras = (column(position) for position in layout.others())
-        return self._annotate(Block(features), extras, 0)
+        sparse = csr_array(matrix, dtype=np.float64)
+        if len(blank) or self.schema.missing or not matrix.has_canonical_format:
+            sparse = sparse.copy()
+            sparse.sum_duplicates()
+            sparse.data = np.where(
+                np.isin(sparse.indices, blank), 0, numbers(cells.without(sparse.data, self.schema.missing))
+            )
+            sparse.eliminate_zeros()
+        return sparse
 
-    def _check(self, features: Any, start: int) -> None:
-        refused, dense = self.layout.refused, isinstance(features, np.ndarray)
-        if refused is None or features.dtype.kind != "f":
-            return
-        values = features.reshape(-1) if dense else features.data
-        for first in range(0, len(values), _TILE_BYTES):
-            if (bad := refused(values[first : first + _TILE_BYTES])).any():
+    def _check(self, features: Any, rows: np.ndarray) -> None:
+        is_dense = isinstance(features, np.ndarray)
+        values = features.reshape(-1) if is_dense else features.data
+        for first in range(0, len(values) if features.dtype.kind == "f" else 0, _TILE_BYTES):
+            if self.refused and (bad := self.refused(values[first : first + _TILE_BYTES])).any():
                 at = first + int(bad.argmax())
-                break
-        else:
-            return
-        if dense:
-            row, feature = divmod(at, features.shape[1])
-        else:
-            row, feature = int(np.searchsorted(features.indptr, at, side="right")) - 1, features.indices[at]
-        with self._naming(lambda: self.layout.features[feature], start):
-            if np.isnan(values[at]):
-                raise CellError(row, "is missing (NaN), but a precomputed matrix needs every distance")
-            raise CellError(row, "holds an infinite value (infinity); replace it with a number or a missing value")
-
-
-def _as_dense(matrix: np.ndarray, layout: Layout) -> np.ndarray:
-    features = np.array(matrix, dtype=layout.dtype, order="C", copy=True if layout.blank else None)
-    if layout.blank:
-        features[:, layout.blank] = 0
-    return features
-
-
-def _as_sparse(matrix: Any, layout: Layout) -> Any:
-    from scipy.sparse import csr_array
-
-    features = csr_array(matrix, dtype=np.float64)
-    if layout.blank or not matrix.has_canonical_format:
-        features = features.copy()
-        features.sum_duplicates()
-        features.data[np.isin(features.indices, layout.blank)] = 0
-        features.eliminate_zeros()
-    return features
+                row, feature = (
+                    divmod(at, features.shape[1]) if is_dense else (features.tocoo().row[at], features.indices[at])
+                )
+                with self._naming(lambda: self.features[feature], rows):  # noqa: B023
+                    if np.isnan(values[at]):
+                        raise CellError(row, "is missing (NaN), but a precomputed matrix needs every distance")
+                    raise CellError(
+                        row, "holds an infinite value (infinity); replace it with a number or a missing value"
+                    )

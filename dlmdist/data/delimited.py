@@ -4,6 +4,8 @@ import codecs
 import csv
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
 from typing import IO, Any
@@ -13,9 +15,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from dlmdist.data import cells
-from dlmdist.data.dialect import BLANKS, Dialect, detect
+from dlmdist.data.dialect import BLANKS, Dialect, check_last_row, detect, stray_quote, with_doubled_quotes
 from dlmdist.data.files import File
-from dlmdist.data.source import PART_BYTES, Kind, Piece, Request, Source
+from dlmdist.data.source import PART_BYTES, Piece, Source, Storage, count_rows
 
 _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 30
@@ -25,6 +27,8 @@ _CHUNK_LINES = 1000
 _PROBED_LINES = 8
 _CELL_LINES = 10_000
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+_REMARK = re.compile(r"#|\(\d+ rows?( affected)?\)$")
+"""A comment, or the count with which a database ends its output."""
 _BLANK_RUN = re.compile(rb'("[^"]*")|[ \t]+')
 _OUTER_BLANKS = re.compile(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)")
 
@@ -45,7 +49,10 @@ def _lines(stream: IO[bytes], size: int, stop: int | None = None) -> bytes:
 
 
 def _tidy(data: bytes, dialect: Dialect) -> bytes:
-    """Removes the blanks that Arrow would take for separators or for text."""
+    """Without repeats of the header, and without the blanks that Arrow would take for separators or for text."""
+    data = with_doubled_quotes(data)
+    if dialect.header and dialect.header in data:
+        data = re.sub(rb"(?m)^(\xef\xbb\xbf)?%b(?=\r?$)" % re.escape(dialect.header), b"", data)
     if dialect.separator == BLANKS:
         return _BLANK_RUN.sub(lambda found: found[1] or b" ", _OUTER_BLANKS.sub(b"", data))
     if dialect.padded:
@@ -54,83 +61,86 @@ def _tidy(data: bytes, dialect: Dialect) -> bytes:
     return data
 
 
-def _parse(data: bytes, dialect: Dialect, numeric: Collection[int], on_bad_row: Any = None) -> pa.Table:
+def _parse(
+    data: bytes, dialect: Dialect, types: dict[int, Any], on_bad_row: Any = None, nulls: bool = False
+) -> list[Any]:
+    """The columns that have `types`, in that order."""
     names = [str(column) for column in range(dialect.width)]
-    types = dict.fromkeys(names, pa.string()) | {names[column]: pa.float64() for column in numeric}
-    return pyarrow.csv.read_csv(
+    table = pyarrow.csv.read_csv(
         pa.BufferReader(data or b"\n"),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=names),
         pyarrow.csv.ParseOptions(
             delimiter=dialect.separator, newlines_in_values=b'"' in data, invalid_row_handler=on_bad_row
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=types, null_values=sorted(cells.MISSING), decimal_point=dialect.decimal
+            column_types={names[column]: type for column, type in types.items()},
+            include_columns=[names[column] for column in types],
+            null_values=sorted(cells.MISSING),
+            strings_can_be_null=nulls,
+            decimal_point=dialect.decimal or ".",
         ),
     )
+    return [cells.whole(column) for column in table.columns]
 
 
-def _as_text(data: bytes, dialect: Dialect, origin: str) -> pa.Table:
-    """Every cell as it is written, without the blank rows."""
+def _blank_rows(columns: list[Any]) -> np.ndarray:
+    blank = np.ones(len(columns[0]), dtype=bool)
+    for column in sorted(columns, key=lambda column: column.type == pa.string()):
+        blank &= cells.missing(column) | (column.type == pa.string() and cells.matches(column, r"^\s*$"))
+        if not blank.any():
+            break
+    return blank
+
+
+def _as_text(data: bytes, dialect: Dialect, origin: str, nulls: bool = False) -> list[Any]:
+    """Every cell as it is written, without the blank rows. With `nulls`, markers of a missing value are null."""
     data.decode()  # Arrow's own complaint does not say what to do
     misfits = []
 
     def on_bad_row(row: Any) -> str:
-        if row.text.strip(f' \t"\x1a{dialect.separator}') and not (row.actual_columns == 1 and row.text[0] == "#"):
+        if row.text.strip(f' \t"\x1a{dialect.separator}') and not (row.actual_columns == 1 and _REMARK.match(row.text)):
             misfits.append(row)
-            return "error"
-        return "skip"
+        return "error" if misfits else "skip"
 
     try:
-        table = _parse(data, dialect, (), on_bad_row)
+        columns = _parse(data, dialect, dict.fromkeys(range(dialect.width), pa.string()), on_bad_row, nulls)
     except pa.ArrowInvalid:
         if not misfits:
             raise
         found, text = misfits[0].actual_columns, misfits[0].text[:80]
+        guess = "; it seems to be a note or a footer, so delete it or start it with #" if found == 1 else ""
         raise ValueError(
-            f"{origin}: the table has {dialect.width} columns, but this row has {found}: {text!r}"
+            f"{origin}: the table has {dialect.width} columns, but this row has {found}: {text!r}{guess}"
         ) from None
-    blank = np.ones(len(table), dtype=bool)
-    for column in table.columns:
-        blank &= cells.matches(cells.whole(column), r"^\s*$")
-        if not blank.any():
-            return table
-    return table.filter(cells.from_numbers(~blank))
+    blank = _blank_rows(columns)
+    return [column.filter(cells.whole(~blank)) for column in columns] if blank.any() else columns
 
 
-def _table(data: bytes, dialect: Dialect, numeric: Collection[int], origin: str) -> pa.Table:
-    data = _tidy(data, dialect)
-    if numeric:
-        try:
-            table = _parse(data, dialect, numeric)
-        except pa.ArrowInvalid:
-            pass  # the slow way reads more spellings, and names what it cannot read
-        else:
-            if _has_no_blank_row(table, numeric):
-                return table
-    return _as_text(data, dialect, origin)
-
-
-def _has_no_blank_row(table: pa.Table, numeric: Collection[int]) -> bool:
-    blank = np.ones(len(table), dtype=bool)
-    for column in numeric:
-        if (
-            table.column(column).null_count == 0
-            or not (blank := blank & cells.missing(cells.whole(table[column]))).any()
-        ):
-            return True
-    return False
-
-
-def _read(request: Request, file: File, dialect: Dialect, start: int, stop: int | None) -> Iterator[pa.Table]:
+def _load(
+    columns: list[int], numeric: list[int], file: File, dialect: Dialect, start: int, stop: int | None
+) -> Iterator[Any]:
+    types = dict.fromkeys(columns, pa.string()) | dict.fromkeys(numeric, pa.float64())
+    size = min(PART_BYTES, max(_CHUNK_BYTES, 8 * dialect.width * _CHUNK_LINES))
     with file.open() as stream:
-        stream.seek(start) if stream.seekable() else stream.read(start)
-        size = min(PART_BYTES, max(_CHUNK_BYTES, 8 * dialect.width * _CHUNK_LINES))
-        while data := _lines(stream, size, stop):
-            yield _table(data, dialect, request.numeric, file.name).select(request.columns)
-
-
-def _count_rows(file: File, dialect: Dialect, start: int, stop: int) -> int:
-    return sum(len(table) for table in _read(Request([0]), file, dialect, start, stop))
+        stream.seek(start) if file.is_seekable else stream.read(start)
+        while written := _lines(stream, size, stop):
+            data = _tidy(written, dialect)
+            if (line := stray_quote(data, dialect)) is not None:
+                with file.open() as again:
+                    line += sum(again.read(min(size, start - at)).count(b"\n") for at in range(0, start, size))
+                raise ValueError(
+                    f"{file.name}: line {line} has a stray quote, which would swallow other rows; "
+                    'remove it, or put the cell in quotes and write it as ""'
+                )
+            if len(written) < size and stop in (None, file.size):
+                check_last_row(data, file.name)
+            found = None
+            with suppress(pa.ArrowInvalid):  # the slow way reads more spellings, and names what it cannot read
+                found = dict(zip(types, _parse(data, dialect, types), strict=True))
+            if found is None or _blank_rows(list(found.values())).any():
+                found = dict(enumerate(_as_text(data, dialect, file.name)))
+            yield [found[column] for column in columns]
+            start += len(written)
 
 
 def _row_start(stream: IO[bytes], offset: int, dialect: Dialect) -> int | None:
@@ -152,59 +162,64 @@ def _row_start(stream: IO[bytes], offset: int, dialect: Dialect) -> int | None:
 def _cuts(file: File, dialect: Dialect, start: int, rows: float) -> list[int]:
     count = int(max(8 * dialect.width * rows, file.size / 4) // PART_BYTES) + 1
     count = max(count, 4 if file.size > 4 * _CHUNK_BYTES else 1)
-    with file.raw() as stream:
+    with file.open() as stream:
         found = {_row_start(stream, start + (file.size - start) * cut // count, dialect) for cut in range(1, count)}
     return [start, *sorted(cut for cut in found if cut is not None), file.size]
 
 
-def from_delimited(file: File, expected: Collection[str]) -> Source:
+def _sample(file: File, dialect: Dialect, start: int) -> list[Any]:
+    """A small file's rows, or else some from across the file: one sorted by class shows other labels further down."""
     with file.open() as stream:
-        head = _lines(stream, _HEAD_BYTES)
-        head += b"".join(stream.readline() for _ in range(_HEAD_LINES - head.count(b"\n")))
-        dialect = detect(head.decode("utf-8-sig"), expected, file.name)
-        is_whole = not stream.read(1)
-    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-    for _ in range(dialect.lines_above):
-        start = found.end() if (found := _LINE_END.search(head, start)) else len(head)
-    lines = max(1, head.count(b"\n", start))
-    rows = lines if is_whole else lines * file.size / (len(head) - start or 1)
-    if file.decompressor():
-        cuts, pieces = [], [Piece(_read, (file, dialect, start, None))]
-        rows *= 1 if is_whole else 5
-    else:
-        cuts = _cuts(file, dialect, start, rows)
-        pieces = [_piece(file, dialect, start, first, last) for first, last in pairwise(cuts)]
-    if not head[start:].strip() and is_whole:
-        pieces = [Piece(_read, (file, dialect, start, None), 0)]
+        stream.read(start)
+        data = _lines(stream, _CHUNK_BYTES if file.size <= _CHUNK_BYTES else _HEAD_BYTES)
+        data += b"".join(stream.readline() for _ in range(_HEAD_LINES - data.count(b"\n")))
+        for share in (0.25, 0.5, 0.75, 0.97) if file.is_seekable and file.size > _CHUNK_BYTES else ():
+            if (found := _row_start(stream, max(stream.tell(), int(share * file.size)), dialect)) is not None:
+                stream.seek(found)
+                data += _lines(stream, _HEAD_BYTES // 8)
+        if stray_quote(data := _tidy(data, dialect), dialect) is not None:
+            count_rows(_load, file, dialect, start, None)  # this names the line
+        return _as_text(data, dialect, file.name, nulls=True)
 
-    @cache
-    def sampled() -> pa.Table:
+
+class DelimitedFiles:
+    """Opens the text files of one table. Judging a layout takes longer than reading a small file, so they share it."""
+
+    def __init__(self, expected: Collection[str], markers: Collection[str]) -> None:
+        self._expected, self._markers = set(expected), markers
+        self._shared: dict[bytes, Dialect] = {}
+
+    def _dialect(self, head: bytes, origin: str) -> Dialect:
+        first_line = _LINE_END.split(head, maxsplit=1)[0]
+        dialect = self._shared.get(first_line) or detect(head, self._expected, self._markers, origin)
+        self._expected.update(dialect.names or ())
+        if dialect.names and dialect.lines_above == 1 and (dialect.decimal or dialect.separator == ","):
+            self._shared[first_line] = dialect
+        return replace(dialect, padded=dialect.separator != BLANKS and f'{dialect.separator} "'.encode() in head)
+
+    def open(self, file: File) -> Source:
         with file.open() as stream:
-            data = head[start:]
-            if file.size <= _CHUNK_BYTES:
-                stream.read(len(head))
-                data += _lines(stream, _CHUNK_BYTES)
-            elif cuts:  # a file sorted by class shows other labels further down
-                for share in (0.25, 0.5, 0.75, 0.97):
-                    offset = max(stream.tell(), len(head), int(share * file.size))
-                    if (found := _row_start(stream, offset, dialect)) is not None:
-                        stream.seek(found)
-                        data += _lines(stream, _HEAD_BYTES // 8)
-            return _table(data, dialect, (), file.name)
-
-    def sample(columns: list[int]) -> list[Any]:
-        return list(sampled().select(columns).columns)
-
-    notes = [f"{file.name}: the text above the table is skipped: {dialect.title[:60]!r}"] if dialect.title else []
-    kinds = np.full(dialect.width, Kind.CELLS, dtype=np.int8)
-    size, carried = int(rows * dialect.width), file.data is not None
-    return Source(
-        dialect.names, kinds, pieces, sample, size, file.name, carried, decimal=dialect.decimal, notes=tuple(notes)
-    )
-
-
-def _piece(file: File, dialect: Dialect, top: int, start: int, stop: int) -> Piece:
-    if file.data is None:
-        return Piece(_read, (file, dialect, start, stop), rows_before=partial(_count_rows, file, dialect, top, start))
-    own = File(file.name, size=stop - start, data=file.data[start:stop])
-    return Piece(_read, (own, dialect, 0, None))
+            head = _lines(stream, _HEAD_BYTES)
+            head += b"".join(stream.readline() for _ in range(_HEAD_LINES - head.count(b"\n")))
+            dialect, is_whole = self._dialect(head, file.name), not stream.read(1)
+        start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+        for _ in range(dialect.lines_above):
+            start = found.end() if (found := _LINE_END.search(head, start)) else len(head)
+        lines = max(1, head.count(b"\n", start))
+        rows = lines if is_whole else lines * file.size / (len(head) - start or 1) * (5 if file.compression else 1)
+        if is_whole or not file.is_seekable or file.data is not None:
+            pieces = [Piece(_load, (file, dialect, start, None), 0 if is_whole and not head[start:].strip() else None)]
+        else:
+            pieces = [Piece(_load, (file, dialect, *ends)) for ends in pairwise(_cuts(file, dialect, start, rows))]
+        sample = cache(partial(_sample, file, dialect, start))
+        return Source(
+            dialect.names,
+            np.full(dialect.width, Storage.UNTYPED, dtype=np.int8),
+            pieces,
+            lambda columns: [sample()[column] for column in columns],
+            int(rows * dialect.width),
+            file.name,
+            in_memory=file.data is not None,
+            decimal=dialect.decimal,
+            notes=tuple(f"{file.name}: {note}" for note in dialect.notes),
+        )

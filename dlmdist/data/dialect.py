@@ -8,8 +8,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from dlmdist.data.cells import MISSING, means_no_number
+import numpy as np
+
+from dlmdist.data.cells import MISSING
 from dlmdist.data.matching import folded
+from dlmdist.data.numbers import formatted_number, means_no_number
 
 BLANKS = " "
 """The separator that stands for any run of spaces and tabs."""
@@ -21,8 +24,10 @@ _JUDGED_COLUMNS = 500
 _ENOUGH_ROWS = 10
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
 _COMMA_DECIMAL = re.compile(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?")
-_POINT_DECIMAL = re.compile(r"[-+\u2212]?\d*\.\d+([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_ESCAPED_QUOTE = re.compile(rb'\\"[^",;\t|\r\n]')
+_TOTAL = re.compile(rb'(?i)[\s",;|]*((?:grand |sub)?totals?|sum):?"?[\s,;|]')
+
+csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 
 Record = tuple[list[str], int]
 """The cells of a row, and the number of lines up to its end."""
@@ -31,18 +36,22 @@ Record = tuple[list[str], int]
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    decimal: str
+    decimal: str | None
+    """None if no number shows it."""
     width: int
     names: tuple[str, ...] | None
     lines_above: int
     """The lines before the first row of data."""
-    title: str | None
-    padded: bool
+    header: bytes
+    """The header's line, unless it could also be a row."""
+    notes: tuple[str, ...]
+    padded: bool = False
     """Whether blanks come between a separator and a quoted cell."""
 
 
-def detect(text: str, expected: Collection[str], origin: str) -> Dialect:
-    """`expected` holds names that would show a row to be the header."""
+def detect(head: bytes, expected: Collection[str], markers: Collection[str], origin: str) -> Dialect:
+    """`expected` holds names that would show a row to be the header, and `markers` those of a missing value."""
+    text = with_doubled_quotes(head).decode("utf-8-sig")
     options = {separator: _records(text, separator) for separator in _SEPARATORS}
     separator = max(options, key=lambda separator: _fit(options[separator], separator))
     if not (records := options[separator]):
@@ -53,16 +62,67 @@ def detect(text: str, expected: Collection[str], origin: str) -> Dialect:
     header = rows[top] if _is_header(rows[top:], width, expected) else None
     if header is None and top and (header := _commented_header(rows[top - 1], width)):
         top -= 1
-    first = top if header is None else top + 1
-    return Dialect(
-        separator,
-        _decimal(rows[first:], separator),
-        width,
-        names=None if header is None else _names(header, rows[first:], width, origin),
-        lines_above=records[first - 1][1] if first else 0,
-        title=separator.join(filter(None, rows[0])) if top else None,
-        padded=separator != BLANKS and f'{separator} "' in text,
+    first, line = top if header is None else top + 1, ""
+    notes = [f"the text above the table is skipped: {separator.join(filter(None, rows[0]))[:60]!r}"] if top else []
+    if header and width > 1 and not all(_NUMBER.fullmatch(name) for name in header if name):
+        line = next(islice(io.StringIO(text, newline=""), records[top][1] - 1, None)).rstrip("\r\n")
+    if header and _holds_units(rows[first:], markers):
+        notes.append(
+            f"the row below the header seems to hold units, and is skipped: {separator.join(rows[first])[:60]!r}"
+        )
+        first += 1
+    names = None if header is None else _names(header, rows[first:], width, origin)
+    lines_above = records[first - 1][1] if first else 0
+    return Dialect(separator, _decimal(rows[first:], separator), width, names, lines_above, line.encode(), tuple(notes))
+
+
+def with_doubled_quotes(data: bytes) -> bytes:
+    """Spark and MySQL write a quote inside a cell after a backslash."""
+    return data.replace(b'\\"', b'""') if b"\\" in data and _ESCAPED_QUOTE.search(data) else data
+
+
+def stray_quote(data: bytes, dialect: Dialect) -> int | None:
+    """The line of a quote that joins lines into one cell, if it is not properly closed or they all look like rows."""
+    if b'"' not in data:
+        return None
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.append(np.flatnonzero(codes == (10 if b"\n" in data else 13)), len(data))
+    if not (np.searchsorted(np.flatnonzero(codes == ord('"')), ends) % 2).any():
+        return None
+    lines = io.StringIO(data.decode("latin-1"), newline="").readlines()
+    reader, first = csv.reader(lines, delimiter=dialect.separator, strict=True), 0
+    while first < len(lines):
+        try:
+            next(reader)
+            widths = {line.count(dialect.separator) + 1 for line in lines[first : reader.line_num]}
+            is_stray = dialect.width > 1 and widths == {dialect.width}
+        except csv.Error:
+            is_stray = True
+        if is_stray and reader.line_num > first + 1:
+            return first + 1
+        first = reader.line_num
+    return None
+
+
+def check_last_row(data: bytes, origin: str) -> None:
+    above, _, last = data.rstrip(b'\r\n \t",;|').rpartition(b"\n")
+    if above and (found := _TOTAL.match(last)) and found[1] not in above and re.search(rb"\d", last):
+        raise ValueError(f"{origin}: the last row, {found[1].decode()!r}, seems to hold totals; delete it")
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or formatted_number(cell, ".") or formatted_number(cell, ","))
+
+
+def _holds_units(rows: list[list[str]], markers: Collection[str]) -> bool:
+    """Whether the first row has words above numbers, and nothing that occurs below it."""
+    columns = list(
+        islice(zip(*(row for row in rows[:_TITLE_ROWS] if len(row) == len(rows[0])), strict=True), _JUDGED_COLUMNS)
     )
+    filled = [(cell, below) for cell, *below in columns if not means_no_number(cell) and cell not in markers]
+    if len(rows) < _ENOUGH_ROWS or any(_is_number(cell) or cell in below for cell, below in filled):
+        return False
+    return any(2 * sum(map(_is_number, below)) > len(below) for _, below in filled)
 
 
 def _top(rows: list[list[str]], width: int, expected: Collection[str]) -> int:
@@ -81,7 +141,7 @@ def _names(header: list[str], below: list[list[str]], width: int, origin: str) -
         # Some programs end each row with a separator, and R leaves the row names without a heading.
         if all(row[-1] == "" for row in below):
             header = [*header, ""]
-        elif len({row[0] for row in below}) == len(below) and not any(_POINT_DECIMAL.match(row[0]) for row in below):
+        elif len({row[0] for row in below}) == len(below) and not any(re.match(r"-?\d*\.\d", row[0]) for row in below):
             header = ["", *header]
     if len(header) < width or any(header[width:]):
         raise ValueError(f"{origin}: the header has {len(header)} columns, but most rows have {width}")
@@ -93,13 +153,8 @@ def _records(text: str, separator: str) -> list[Record]:
     if separator == BLANKS:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    records = []
-    try:
-        for row in islice((row for row in reader if any(map(str.strip, row))), _RECORDS):
-            records.append(([cell.strip() for cell in row], reader.line_num))
-    except csv.Error:  # with the wrong separator, a long line is one cell that is too large
-        return []
-    return records
+    rows = islice((row for row in reader if any(map(str.strip, row))), _RECORDS)
+    return [([cell.strip() for cell in row], reader.line_num) for row in rows]
 
 
 def _usual_width(records: list[Record]) -> int:
@@ -157,8 +212,8 @@ def _is_header(rows: list[list[str]], width: int, expected: Collection[str]) -> 
     over_numbers, recurring, new = [], 0, 0
     for cell, column in zip(first, zip(*below, strict=True), strict=True):
         present = [value for value in column if value not in MISSING]
-        is_word = not _NUMBER.fullmatch(cell) and not means_no_number(cell)
-        if 2 * sum(bool(_NUMBER.fullmatch(value)) for value in present) > len(present):
+        is_word = not _is_number(cell) and not means_no_number(cell)
+        if 2 * sum(map(_is_number, present)) > len(present):
             over_numbers.append(is_word)
         elif is_word:
             recurring += cell in present
@@ -168,6 +223,8 @@ def _is_header(rows: list[list[str]], width: int, expected: Collection[str]) -> 
         is_spectrum = len(numbers) >= 5 and (new or any(over_numbers))
         if is_spectrum or (numbers == list(range(len(numbers))) and _is_unlike(first, below)):
             return True
+    if new >= 2 and not recurring:  # as in "probe,1,call,2,call"
+        return True
     if over_numbers:
         return 2 * sum(over_numbers) > len(over_numbers) or (any(over_numbers) and not numbers)
     return not numbers and not recurring and bool(new or expected)
@@ -181,13 +238,12 @@ def _is_unlike(first: list[str], below: list[list[str]]) -> bool:
     return len(first) >= 6 or first[0] == "" or are_fractions
 
 
-def _decimal(rows: list[list[str]], separator: str) -> str:
-    cells = [cell for row in rows for cell in row[:_JUDGED_COLUMNS]]
-    commas = [cell for cell in cells if "," in cell and _COMMA_DECIMAL.fullmatch(cell)]
-    if not commas:
-        return "."
-    points = [cell for cell in cells if "." in cell and _POINT_DECIMAL.fullmatch(cell)]
-    sure_commas, sure_points = (sum(not _THOUSANDS.fullmatch(cell) for cell in some) for some in (commas, points))
-    if sure_commas or sure_points:
-        return "," if sure_commas > sure_points else "."
-    return "," if separator == ";" and not points else "."
+def _decimal(rows: list[list[str]], separator: str) -> str | None:
+    """Numbers such as 1,234 show nothing, but between semicolons their commas are taken for decimal marks."""
+    marked = [cell for row in rows for cell in row[:_JUDGED_COLUMNS] if 1 in (cell.count(","), cell.count("."))]
+    marked = marked[:: len(marked) // 2000 + 1]
+    readings = Counter((bool(formatted_number(cell, ",")), bool(formatted_number(cell, "."))) for cell in marked)
+    if readings[True, False] or readings[False, True]:
+        return "," if readings[True, False] > readings[False, True] else "."
+    unclear = [cell for cell in marked if _NUMBER.fullmatch(cell)]
+    return "." if any("." in cell for cell in unclear) else "," if unclear and separator == ";" else None

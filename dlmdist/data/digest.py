@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dlmdist.data.blocks import mix
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.metric import is_dense
 
@@ -21,13 +22,6 @@ def digest_rows(features: Any, labels: np.ndarray, start: int) -> int:
         per_row = np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[features.indptr])
     places = mix(np.arange(start + 1, start + rows + 1, dtype=np.uint64))
     return int(mix(mix(per_row + places) + labels.astype(np.uint64)).sum(dtype=np.uint64))
-
-
-def mix(words: np.ndarray) -> np.ndarray:
-    for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-        words = words * np.uint64(multiplier)
-        words ^= words >> np.uint64(32)
-    return words
 
 
 @kernel

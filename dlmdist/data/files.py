@@ -1,50 +1,47 @@
 """Paths, patterns, folders and standard input, as a list of files that any worker can open."""
 
-import bz2
-import gzip
 import io
 import lzma
 import os
+import platform
+import re
 import sys
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+from fsspec.compression import compr
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 _CARRIED_BYTES = 4 << 20
 """Files this small in all travel with their tasks, so the workers need not see them."""
-_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
-_NOT_DATA = (".crc", ".json", ".md", ".log", ".yaml", ".yml")
+_ZARR_MARKS = {"zarr.json", ".zarray", ".zgroup"}
+_NOT_DATA = re.compile(r"[._].*|README.*|.*\.(?i:crc|json|md|log|yaml|yml)")
+_VERSIONED = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
+_VERSION_FIELDS = ("size", "mtime", "ETag", "etag", "generation")
 
 
-def _only_member(stream: IO[bytes]) -> IO[bytes]:
+def _only_member(stream: IO[bytes], mode: str) -> IO[bytes]:
     archive = zipfile.ZipFile(stream)
     names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
-    if "[Content_Types].xml" in names or "mimetype" in names:
-        raise zipfile.BadZipFile("it is a spreadsheet; save it as CSV")
     if len(names) != 1:
         raise zipfile.BadZipFile(f"the archive holds {len(names)} files; unpack it first")
     return archive.open(names[0])
 
 
-def _zstandard(stream: IO[bytes]) -> IO[bytes]:
-    return io.BufferedReader(pa.CompressedInputStream(stream, "zstd"))
-
-
-_DECOMPRESSORS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": _zstandard,
+DECOMPRESSORS: dict[bytes, Any] = {
+    b"\x1f\x8b": compr["gzip"],
+    b"\xfd7zXZ": compr["xz"],
+    b"\x28\xb5\x2f\xfd": lambda stream, mode: io.BufferedReader(pa.CompressedInputStream(stream, "zstd")),
     b"PK\x03\x04": _only_member,
-    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+    **{b"BZh%d1AY" % level: compr["bz2"] for level in range(1, 10)},
 }
 
 
@@ -59,62 +56,91 @@ class File:
     is_zarr: bool = False
     keys: tuple[tuple[str, str], ...] = ()
     """The `key=value` folders above it, which stand for columns."""
+    version: dict[str, Any] = field(default_factory=dict)
+    listed_at: float = field(default_factory=time.time)
+    listed_on: str = platform.node()
+    compression: bytes | None = None
+    """Its key in `DECOMPRESSORS`."""
+    encoding: str | None = None
+    """None for UTF-8 and for binary formats."""
 
     @property
     def is_local(self) -> bool:
         return self.data is None and isinstance(self.system, LocalFileSystem)
 
-    def raw(self) -> IO[bytes]:
-        if self.data is not None:
-            return io.BytesIO(self.data)
-        return open(self.path, "rb") if self.is_local else self.system.open(self.path, "rb")
-
-    def for_arrow(self) -> Any:
-        if self.data is not None:
-            return pa.BufferReader(self.data)
-        return pa.OSFile(self.path) if self.is_local else self.raw()
-
-    def decompressor(self) -> Any:
-        with self.raw() as stream:
-            start = stream.read(8)
-        return next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None)
+    @property
+    def is_seekable(self) -> bool:
+        return not (self.compression or self.encoding)
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """The decompressed bytes."""
-        decompressor = self.decompressor()
-        with self.blamed(), self.raw() as stream:
-            yield decompressor(stream) if decompressor else stream
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Turns a library's complaint about the contents into an error that names the file."""
+    def open(self, *, for_arrow: bool = False) -> Iterator[Any]:
+        """The decompressed bytes, with text in UTF-8. Errors name the file, and a file that has changed is one."""
         try:
-            yield
+            if self.data is not None:
+                raw = pa.BufferReader(self.data) if for_arrow else io.BytesIO(self.data)
+            else:
+                raw = (
+                    (pa.OSFile if for_arrow else open)(self.path, "rb")
+                    if self.is_local
+                    else self.system.open(self.path)
+                )
+            with raw:
+                stream = DECOMPRESSORS[self.compression](raw, mode="rb") if self.compression else raw
+                if self.encoding:
+                    stream = io.BufferedReader(
+                        pa.transcoding_input_stream(pa.input_stream(stream), self.encoding, "utf8")
+                    )
+                yield stream
         except UnicodeDecodeError:
-            raise ValueError(f"{self.name} is not UTF-8 text, nor of a known binary format; save it as UTF-8") from None
+            raise ValueError(
+                f"{self.name} is not {self.encoding or 'UTF-8'} throughout; save it so, or train with --encoding"
+            ) from None
         except (pa.ArrowInvalid, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             if getattr(error, "errno", None):
                 raise
             raise ValueError(f"{self.name} cannot be read: {' '.join(str(error).split())[:300]}") from None
+        finally:
+            self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        if self.data is not None:
+            return
+        self.system.invalidate_cache(self.path)
+        now = self.system.info(self.path)
+        # Another node may have its own copy, with other dates, if that was made before the file was listed.
+        is_elsewhere = self.is_local and platform.node() != self.listed_on
+        is_copy = is_elsewhere and now["size"] == self.size and os.stat(self.path).st_ctime < self.listed_at
+        if not is_copy and any(now.get(key, value) != value for key, value in self.version.items()):
+            raise ValueError(f"{self.name} changed while it was in use, so its rows cannot be trusted; run again")
+
+
+class MissingFileError(FileNotFoundError, ValueError):
+    """Bad input, like any other, and also what Python programs expect."""
 
 
 def list_files(paths: Sequence[str | os.PathLike[str]]) -> list[File]:
     """In the order given, and sorted by name within a pattern or a folder."""
-    files = [file for path in paths for file in _expand(os.fspath(path))]
-    seen = set()
+    files, seen = [file for path in paths for file in _expand(os.fspath(path))], set()
     for file in files:
-        if (file.system, file.path) in seen:  # its rows would count twice in the certificate
-            raise ValueError(f"{file.name} is given more than once")
-        seen.add((file.system, file.path))
+        if (key := (file.system, os.path.realpath(file.path) if file.is_local else file.path)) in seen:
+            raise ValueError(f"{file.name} is given more than once")  # its rows would count twice in the certificate
+        seen.add(key)
+    below = [file for file in files if file.system and (files[1:] or file.name != os.fspath(paths[0]))]
+    for system, root in {(file.system, re.sub(r"(/data)?(/[^/]*=[^/]*)*/[^/]*$", "", file.path)) for file in below}:
+        for mark, kind in _VERSIONED.items():
+            if system.glob(f"{root}/{mark}") if "*" in mark else system.exists(f"{root}/{mark}"):
+                raise ValueError(
+                    f"{root} is {kind} table, whose files include deleted rows; "
+                    "load it with its own library, and give the result or save it as Parquet"
+                )
     if sum(file.size for file in files) > _CARRIED_BYTES:
         return files
-    return [file if file.is_zarr else _carried(file) for file in files]
+    return [file if file.is_zarr else in_memory(file) for file in files]
 
 
-def _carried(file: File) -> File:
-    with file.raw() as stream:
-        return replace(file, data=stream.read())
+def in_memory(file: File) -> File:
+    with file.open() as stream:
+        return replace(file, data=stream.read(), compression=None)
 
 
 def _expand(given: str) -> list[File]:
@@ -124,39 +150,36 @@ def _expand(given: str) -> list[File]:
     system, path = (
         url_to_fs(given) if "://" in given else (LocalFileSystem(), os.path.abspath(os.path.expanduser(given)))
     )
+    system.invalidate_cache()
     if system.exists(path):
-        return _inside(system, path, given)
-    if found := sorted(system.glob(path)):
-        return [file for match in found for file in _inside(system, match, match, _fixed_part(path))]
-    raise MissingFileError(f"no such file: {given}")
+        files = _inside(system, system.info(path), given, path)
+    elif found := system.glob(path, detail=True):
+        root = re.split(r"[*?[]", path)[0].rpartition("/")[0]
+        files = [file for match in sorted(found) for file in _inside(system, found[match], match, root)]
+    else:
+        raise MissingFileError(f"no such file: {given}")
+    if not files:
+        raise ValueError(f"the folder {given} holds no data files")
+    return files
 
 
-class MissingFileError(FileNotFoundError, ValueError):
-    """Bad input, like any other, and also what Python programs expect."""
-
-
-def _fixed_part(pattern: str) -> str:
-    return pattern[: min(pattern.find(mark) % (len(pattern) + 1) for mark in "*?[")].rpartition("/")[0]
-
-
-def _inside(system: Any, path: str, name: str, root: str | None = None) -> list[File]:
-    if isinstance(system, LocalFileSystem) and not (os.path.isfile(path) or os.path.isdir(path)):
+def _inside(system: Any, info: dict[str, Any], name: str, root: str) -> list[File]:
+    path = info["name"].rstrip("/")
+    if isinstance(system, LocalFileSystem) and (info := system.info(path))["type"] == "other":
         with open(path, "rb") as pipe:  # it can be read only once
             data = pipe.read()
         return [File(name, system, path, len(data), data)]
-    if not system.isdir(path):
-        folders = PurePosixPath(path[len(root) :]).parent.parts if root is not None else ()
-        keys = tuple(
-            (key, unquote(value)) for key, is_key, value in (part.partition("=") for part in folders) if is_key
-        )
-        return [File(name, system, path, system.size(path), keys=keys)]
-    if any(system.exists(f"{path}/{mark}") for mark in _ZARR_MARKS):
+    if info["type"] != "directory" and not info["name"].endswith("/"):
+        keys = tuple((key, unquote(value)) for key, value in re.findall(r"([^/=]*)=([^/]*)/", path[len(root) :]))
+        version = {key: info[key] for key in _VERSION_FIELDS if key in info}
+        return [File(name, system, path, info["size"], keys=keys, version=version)]
+    # An object store may list a folder's own empty key among its files.
+    children = {child["name"].rstrip("/")[len(path) + 1 :]: child for child in system.ls(path, detail=True)}
+    if _ZARR_MARKS & children.keys():
         return [File(name, system, path, is_zarr=True)]
     files = []
-    for child in sorted(entry.rstrip("/") for entry in system.ls(path, detail=False)):
-        base = PurePosixPath(child).name
-        if not base.startswith((".", "_", "README")) and not base.lower().endswith(_NOT_DATA):
-            files += _inside(system, child, f"{name.rstrip('/')}/{base}", path if root is None else root)
-    if not files and root is None:
-        raise ValueError(f"the folder {name} holds no data files")
+    for base in filter(None, sorted(children)):
+        is_folder = children[base]["type"] == "directory" and ("=" in base or not base.startswith((".", "_")))
+        if is_folder or not _NOT_DATA.fullmatch(base):
+            files += _inside(system, children[base], f"{name.rstrip('/')}/{base}", root)
     return files

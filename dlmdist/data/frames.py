@@ -12,9 +12,16 @@ import pyarrow as pa
 
 from dlmdist.data import cells
 from dlmdist.data.matrices import check_shape, from_array
-from dlmdist.data.source import SAMPLE_ROWS, Batch, Kind, Piece, Request, Source, arrow_kind, numpy_kind, row_ranges
-
-_MANY_COLUMNS = 200
+from dlmdist.data.source import (
+    SAMPLE_ROWS,
+    Piece,
+    Source,
+    Storage,
+    arrow_storage,
+    block_dtype,
+    numpy_storage,
+    row_ranges,
+)
 
 
 class _Slice:
@@ -23,18 +30,11 @@ class _Slice:
     def __init__(self, table: pa.Table) -> None:
         self.table = table
 
-    def __getstate__(self) -> pa.Buffer:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, self.table.schema) as writer:
-            writer.write_table(self.table)
-        return sink.getvalue()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Slice, (self.table.take(np.arange(len(self.table))),)
 
-    def __setstate__(self, state: pa.Buffer) -> None:
-        self.table = pa.ipc.open_stream(state).read_all()
-
-
-def _select(request: Request, rows: _Slice) -> Iterator[pa.Table]:
-    yield rows.table.select(request.columns)
+    def load(self, columns: list[int], numeric: Any = ()) -> Iterator[list[Any]]:
+        yield self.table.select(columns).columns
 
 
 def index_columns(schema: pa.Schema) -> tuple[int, ...]:
@@ -42,30 +42,35 @@ def index_columns(schema: pa.Schema) -> tuple[int, ...]:
     return tuple(schema.get_field_index(name) for name in names)
 
 
-def _ranges(rows: int, kinds: np.ndarray) -> list[tuple[int, int]]:
-    itemsize = (1, 4, 8)[min(kinds.max(), Kind.FLOAT64)]
-    return row_ranges(rows, rows * len(kinds) * itemsize)
+def _ranges(rows: int, storage: np.ndarray) -> list[tuple[int, int]]:
+    return row_ranges(rows, rows * len(storage) * block_dtype(storage.max()).itemsize)
 
 
 def from_arrow(table: pa.Table, origin: str | None = None) -> Source:
     check_shape(table.shape)
-    kinds = np.array([arrow_kind(column.type, nulls=column.null_count > 0) for column in table.columns], dtype=np.int8)
-    pieces = [Piece(_select, (_Slice(table[start:stop]),), stop - start) for start, stop in _ranges(len(table), kinds)]
+    storage = np.array([arrow_storage(each.type, nulls=each.null_count > 0) for each in table.columns], dtype=np.int8)
+    pieces = [Piece(_Slice(table[start:stop]).load, (), stop - start) for start, stop in _ranges(len(table), storage)]
+    names, size, head = tuple(table.column_names), len(table) * len(storage), table[:SAMPLE_ROWS]
+    return Source(
+        names,
+        storage,
+        pieces,
+        lambda at: head.select(at).columns,
+        size,
+        origin,
+        True,
+        index=index_columns(table.schema),
+    )
 
-    def sample(columns: list[int]) -> list[Any]:
-        return [table.column(column)[:SAMPLE_ROWS] for column in columns]
 
-    names, size = tuple(table.column_names), len(table) * len(kinds)
-    return Source(names, kinds, pieces, sample, size, origin, in_memory=True, index=index_columns(table.schema))
+def to_arrow(series: Any) -> Any:
+    """A pandas series or a 1-D array, of any type."""
+    import pandas as pd
 
-
-def _to_arrow(series: Any) -> Any:
-    if hasattr(series, "sparse"):
-        series = series.sparse.to_dense()
+    series = series.sparse.to_dense() if hasattr(series, "sparse") else pd.Series(series, copy=False)
     try:
         array = pa.array(series, from_pandas=True)
-        inner = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-        if not pa.types.is_nested(inner) and not isinstance(inner, pa.BaseExtensionType):
+        if not pa.types.is_nested(inner := cells.value_type(array)) and not isinstance(inner, pa.BaseExtensionType):
             return array
     except (pa.ArrowException, OverflowError):
         pass
@@ -79,46 +84,42 @@ def _to_arrow(series: Any) -> Any:
     return pa.array(values.map(str, na_action="ignore").astype(object), pa.large_string(), from_pandas=True)
 
 
-def from_vector(values: np.ndarray) -> Any:
-    """A 1-D array of any type as an Arrow array."""
-    if values.dtype.kind in "biuf":
-        return cells.from_numbers(values)
-    import pandas as pd
-
-    return _to_arrow(pd.Series(values))
-
-
 def _columns(frame: Any, columns: Sequence[int]) -> list[Any]:
-    return [_to_arrow(series) for _, series in frame.iloc[:, list(columns)].items()]
+    """Numbers of one type leave pandas together, since a wide frame has too many to take one by one."""
+    dtypes, alike, found = frame.dtypes.tolist(), dict[Any, list[int]](), {}
+    for column in columns:
+        if isinstance(dtypes[column], np.dtype) and dtypes[column].kind in "iuf":
+            alike.setdefault(dtypes[column], []).append(column)
+        else:
+            found[column] = to_arrow(frame.iloc[:, column])
+    for some in alike.values():
+        found.update(zip(some, frame.iloc[:, some].to_numpy().T, strict=True))
+    return [found[column] for column in columns]
 
 
-def _convert(request: Request, frame: Any) -> Iterator[pa.Table | Batch]:
-    if request.features < _MANY_COLUMNS:
-        yield pa.Table.from_arrays(_columns(frame, request.columns), names=[""] * len(request.columns))
-        return
-    wanted = np.array(request.columns)
-    is_number = np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes])
-    in_matrix = is_number[wanted] & np.isin(wanted, request.numeric) & (np.arange(len(wanted)) < request.features)
-    others = iter(_columns(frame, wanted[~in_matrix].tolist()))
-    columns = [None if inside else next(others) for inside in in_matrix.tolist()]
-    yield Batch(len(frame), columns, np.flatnonzero(in_matrix), frame.iloc[:, wanted[in_matrix]].to_numpy())
+def _load(columns: list[int], numeric: Any, frame: Any) -> Iterator[list[Any]]:
+    yield _columns(frame, columns)
 
 
-def _kinds(frame: Any) -> np.ndarray:
-    kinds = []
+def _storage(frame: Any) -> np.ndarray:
+    storage = []
     for position, dtype in enumerate(frame.dtypes):
         if isinstance(dtype, np.dtype) and dtype.kind in "iufc":
-            kinds.append(numpy_kind(dtype))
+            storage.append(numpy_storage(dtype))
             continue
         series = frame.iloc[:, position]
         try:
-            kind = arrow_kind(_to_arrow(series if dtype.name == "object" else series.iloc[:0]).type, nulls=True)
+            kind = arrow_storage(to_arrow(series if dtype.name == "object" else series.iloc[:0]).type, nulls=True)
         except TypeError:
-            kind = Kind.OTHER
-        if dtype.name == "object" and kind == Kind.TEXT and any(isinstance(value, Number) for value in series.dropna()):
-            kind = Kind.CELLS
-        kinds.append(max(kind, Kind.FLOAT64) if dtype.name == "object" else kind)
-    return np.array(kinds, dtype=np.int8)
+            kind = Storage.OTHER
+        if (
+            dtype.name == "object"
+            and kind == Storage.TEXT
+            and any(isinstance(value, Number) for value in series.dropna())
+        ):
+            kind = Storage.UNTYPED
+        storage.append(max(kind, Storage.FLOAT64) if dtype.name == "object" else kind)
+    return np.array(storage, dtype=np.int8)
 
 
 def _names(frame: Any) -> tuple[str, ...] | None:
@@ -138,10 +139,10 @@ def from_pandas(frame: Any, wanted: Collection[str] = ()) -> Source:
     dtypes = set(frame.dtypes)
     if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf":
         return from_array(frame.to_numpy(), _names(frame))
-    kinds = _kinds(frame)
-    pieces = [Piece(_convert, (frame.iloc[start:stop],), stop - start) for start, stop in _ranges(len(frame), kinds)]
+    storage = _storage(frame)
+    pieces = [Piece(_load, (frame.iloc[start:stop],), stop - start) for start, stop in _ranges(len(frame), storage)]
     head = frame.iloc[:SAMPLE_ROWS]
-    return Source(_names(frame), kinds, pieces, lambda columns: _columns(head, columns), frame.size, in_memory=True)
+    return Source(_names(frame), storage, pieces, lambda columns: _columns(head, columns), frame.size, in_memory=True)
 
 
 def from_objects(array: np.ndarray) -> Source:
@@ -151,11 +152,11 @@ def from_objects(array: np.ndarray) -> Source:
     check_shape(array.shape)
     frame = pd.DataFrame(array.astype(str) if array.dtype.kind == "S" else array).infer_objects()
     source = from_pandas(frame)
-    for column in np.flatnonzero(source.kinds == Kind.OTHER):
-        _to_arrow(frame[column])  # raises the error that names the value
+    for column in np.flatnonzero(source.storage == Storage.OTHER):
+        to_arrow(frame[column])  # raises the error that names the value
     if array.dtype.kind in "UST":  # NumPy made text of everything
-        source.kinds[:] = Kind.CELLS
-    return replace(source, bare=True)
+        source.storage[:] = Storage.UNTYPED
+    return replace(source, is_array=True)
 
 
 def from_dask_frame(frame: Any, wanted: Collection[str] = ()) -> Source:
@@ -164,18 +165,18 @@ def from_dask_frame(frame: Any, wanted: Collection[str] = ()) -> Source:
 
     def head(columns: list[int]) -> Any:
         chosen = frame if frame.columns.has_duplicates else frame[list(frame.columns[columns])]
-        first = chosen.partitions[: min(4, frame.npartitions)].map_partitions(_head, meta=chosen._meta).compute()
+        first = (
+            chosen.partitions[: min(4, frame.npartitions)]
+            .map_partitions(lambda rows: rows.head(SAMPLE_ROWS), meta=chosen._meta)
+            .compute()
+        )
         return first.iloc[:, columns] if frame.columns.has_duplicates else first
 
-    kinds = _kinds(frame._meta)
+    storage = _storage(frame._meta)
     if objects := [position for position, dtype in enumerate(frame.dtypes) if dtype.name == "object"]:
-        kinds[objects] = _kinds(head(objects))
-    pieces = [Piece(_convert, (partition,)) for partition in frame.to_delayed()]
-
-    def sample(columns: list[int]) -> list[Any]:
-        return [cells.whole(array) for array in _columns(head(columns), range(len(columns)))]
-
-    return Source(_names(frame), kinds, pieces, sample, None)
+        storage[objects] = _storage(head(objects))
+    pieces = [Piece(_load, (partition,)) for partition in frame.to_delayed()]
+    return Source(_names(frame), storage, pieces, lambda columns: _columns(head(columns), range(len(columns))), None)
 
 
 def attach_series(frame: Any, series: Any, name: str) -> Any | None:
@@ -197,7 +198,3 @@ def attach_series(frame: Any, series: Any, name: str) -> Any | None:
 
 def _attach(partition: Any, series: Any, name: str) -> Any:
     return partition.assign(**{name: series.array})
-
-
-def _head(partition: Any) -> Any:
-    return partition.head(SAMPLE_ROWS)

@@ -4,77 +4,43 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
-from dlmdist.data import cells, row_names
+from dlmdist.data import cells, dates
+from dlmdist.data.categories import lookalikes, spelt
+from dlmdist.data.column_types import IDENTIFIER, ColumnType, are_digits, column_type, text_counts
 from dlmdist.data.matching import find, listing, positions_by_name
-from dlmdist.data.schema import Schema
-from dlmdist.data.source import Kind, Request, Source
-from dlmdist.data.spellings import spelling_note
-from dlmdist.data.verdicts import Verdict, are_numbers, could_change, judge
+from dlmdist.data.schema import DATE_PARTS, DateColumn, Schema
+from dlmdist.data.source import Source, Storage
 from dlmdist.settings.reading import Column, ReadSettings
 
 _SAMPLED_FILES = 8
-_EDGE_COLUMNS = 256
+_EDGE_COLUMNS, _ARRAY_EDGE_COLUMNS = 256, 32
 """Of a wide table's numeric columns, so many at each end are checked for row numbers, and the others by their names."""
-_ARRAY_EDGE_COLUMNS = 32
 _EXAMPLE_ROWS = 100
 """A shorter array is taken for a made-up example, in which `arange` is a real feature."""
-_NOTES = 10
 
-_CATEGORICAL: tuple[Verdict, ...] = ("category", "boolean", "codes", "mixture")
-_LEFT_OUT: tuple[Verdict, ...] = ("date", "names", "counter", "index", "empty")
-_REMARKS: dict[Verdict, str] = {
-    "codes": "holds digits that are stored as text, so it is categorical",
+_CATEGORICAL = ("category", "boolean", "digits", "mixture")
+_LEFT_OUT = ("date", "names", "counter", "index", "empty")
+_REMARKS = {
+    "digits": "holds digits that are stored as text, so it is categorical",
     "mixture": "mixes numbers and words, so it is categorical",
-    "date": "is left out: it holds dates or times; to use it, convert it to a number",
-    "names": "is left out: it only names the rows; --id keeps it as row names",
-    "counter": "is left out: it only numbers the rows; --id keeps it as row names",
-    "index": "is left out: it only identifies the rows; --id keeps it as row names",
+    "date": "is left out: it holds dates or times; --keep uses its time, hour, weekday and month",
+    "names": "is left out: it only names the rows; --id makes it the row names, and --keep a feature",
+    "counter": "is left out: it only numbers the rows; --id makes it the row names, and --keep a feature",
+    "index": "is left out: it only identifies the rows; --id makes it the row names, and --keep a feature",
 }
 
 
-def infer_schema(
-    sources: Sequence[Source], roles: dict[str, Column], settings: ReadSettings, *, precomputed: bool
-) -> tuple[Schema, list[str]]:
-    first = sources[0]
-    places = {role: find(first, column, role.removesuffix("s")) for role, column in roles.items()}
-    label, id = places.get("labels"), places.get("id")
-    if id is not None and id == label:
-        raise ValueError(f"{first.title(id)} cannot be both the label and the id")
-    skipped = {find(first, column, "ignored") for column in settings.ignore} | set(places.values())
-    survey = _Survey(sources)
-    if not precomputed:
-        survey.examine(np.delete(np.arange(first.width), list(skipped)))
-    if not first.bare:
-        skipped.update(survey.those(*_LEFT_OUT))
-    features = np.delete(np.arange(first.width), list(skipped))
-
-    def those(*verdicts: Verdict) -> tuple[int, ...]:
-        return tuple(np.searchsorted(features, survey.those(*verdicts)).tolist())
-
-    def name(column: int | None) -> str | None:
-        return None if column is None else first.names[column] if first.names else str(column + 1)
-
-    blank = those(*_LEFT_OUT) if first.bare else ()
-    if len(features) == len(blank):
-        raise ValueError("; ".join([f"{first.prefix}the table has no feature columns", *survey.notes]))
-    schema = Schema(
-        len(features),
-        names=None if precomputed or first.names is None else tuple(first.names[at] for at in features),
-        categorical=those(*_CATEGORICAL),
-        label=name(label),
-        id=name(id),
-        boolean=those("boolean"),
-        blank=blank,
-        skipped=tuple(sorted(skipped)),
-        label_position=label,
-        id_position=id,
-        groups=name(places.get("groups")),
-        weights=name(places.get("weights")),
-        missing=settings.missing,
-        encoding=settings.encoding,
-    )
-    return schema, survey.notes
+def sample_of(sources: Sequence[Source], columns: Sequence[list[int]], markers: Sequence[str]) -> list[pa.Array]:
+    """Rows from a few of the files, given where the columns are in each. Columns of different types become text."""
+    chosen = np.unique(np.linspace(0, len(sources) - 1, _SAMPLED_FILES).astype(int))
+    samples = []
+    for arrays in zip(*(sources[at].sample(columns[at]) for at in chosen), strict=True):
+        if len({array.type for array in arrays}) > 1:
+            arrays = tuple(array.cast(pa.large_string()) for array in arrays)
+        samples.append(cells.without(pa.concat_arrays(arrays) if arrays[1:] else arrays[0], markers))
+    return samples
 
 
 def _order(source: Source, first: Source) -> np.ndarray:
@@ -89,95 +55,150 @@ def _order(source: Source, first: Source) -> np.ndarray:
     return np.array(order)
 
 
-def sample_of(sources: Sequence[Source], columns: Sequence[Sequence[int]]) -> list[pa.Array]:
-    """Rows from a few of the files, given where the columns are in each."""
-    chosen = np.unique(np.linspace(0, len(sources) - 1, _SAMPLED_FILES).astype(int))
-    samples = [sources[at].sample(list(columns[at])) for at in chosen]
-    return [cells.concatenate([cells.plain(array) for array in arrays]) for arrays in zip(*samples, strict=True)]
+class ColumnSurvey:
+    """The type of each column, for all the files together. Columns without one are plain numbers."""
 
-
-class _Survey:
-    """A verdict on each column, for all the files together. Columns without one are numbers."""
-
-    def __init__(self, sources: Sequence[Source]) -> None:
-        self._sources, self._first = sources, sources[0]
-        self._orders = [_order(source, self._first) for source in sources]
-        kinds = np.array([source.kinds[order] for source, order in zip(sources, self._orders, strict=True)])
-        self._kinds = kinds.max(axis=0)
-        self._kinds[(self._kinds == Kind.TEXT) & (kinds.min(axis=0) <= Kind.FLOAT64)] = Kind.CELLS
+    def __init__(self, sources: Sequence[Source], roles: dict[str, Column], settings: ReadSettings) -> None:
+        self._sources, self._settings, first = sources, settings, sources[0]
+        self._first, self._orders = first, [_order(source, first) for source in sources]
+        stored = np.array([source.storage[order] for source, order in zip(sources, self._orders, strict=True)])
+        self._storage = stored.max(axis=0)
+        self._storage[(self._storage == Storage.TEXT) & (stored.min(axis=0) <= Storage.FLOAT64)] = Storage.UNTYPED
+        self._roles = {role: find(first, column, role) for role, column in roles.items()}
+        for role in self._roles.keys() - {"labels"}:
+            if self._roles[role] == self._roles.get("labels"):
+                raise ValueError(f"{first.title(self._roles[role])} cannot be both the label and the {role}")
+        self._skipped = {find(first, column, "ignored") for column in settings.ignore} | set(self._roles.values())
+        coded = {find(first, column, "categorical") for column in settings.categorical}
+        self._kept = {find(first, column, "kept") for column in settings.keep} | coded
+        if both := self._kept & self._skipped:
+            raise ValueError(f"{first.title(min(both))} cannot be a feature and also be ignored or have another role")
+        self._storage[list(coded)] = Storage.CATEGORY
         self._samples: dict[int, pa.Array] = {}
-        self._verdicts: dict[int, Verdict] = {}
+        self._types: dict[int, ColumnType] = {}
+        self.has_other_features = True
+        """Whether any column varies besides counters and those by which the sample is sorted."""
         self.notes: list[str] = []
 
-    def those(self, *verdicts: Verdict) -> list[int]:
-        return [column for column, verdict in self._verdicts.items() if verdict in verdicts]
-
-    def examine(self, columns: np.ndarray) -> None:
-        first, kinds = self._first, self._kinds[columns]
-        if (others := columns[kinds == Kind.OTHER]).size:
+    def examine(self) -> None:
+        first, columns = self._first, np.delete(np.arange(self._first.width), list(self._skipped))
+        if (others := columns[self._storage[columns] == Storage.OTHER]).size:
             title = first.prefix + first.title(others[0])
             raise TypeError(f"{title} holds neither numbers nor text; flatten it, or --ignore it")
-        is_suspect = self._could_number_rows(columns)
-        if chosen := columns[is_suspect | (kinds > Kind.FLOAT64)].tolist():
-            samples = sample_of(self._sources, [order[chosen].tolist() for order in self._orders])
-            self._samples = dict(zip(chosen, samples, strict=True))
-        if inner := columns[~is_suspect & (kinds == Kind.CELLS)].tolist():
-            for column in np.compress(are_numbers([self._samples[at] for at in inner], first.decimal), inner):
-                del self._samples[column]
-        for column in self._samples:
-            self._judge(column)
-        self._look_further()
-        self._settle_empty_columns()
-        self._spare_examples(has_more=len(self._samples) < len(columns))
-        self.notes += [f"{first.title(column)} {_REMARKS[self._verdicts[column]]}" for column in self.those(*_REMARKS)]
-        for column in self.those("category", "mixture"):
-            self.notes += spelling_note(first, column, self._samples[column])
-        if len(self.notes) > _NOTES + 1:
-            self.notes[_NOTES:] = [f"{len(self.notes) - _NOTES} more columns are left out or read in such a way"]
-
-    def _could_number_rows(self, columns: np.ndarray) -> np.ndarray:
-        first = self._first
-        edge = _ARRAY_EDGE_COLUMNS if first.bare else _EDGE_COLUMNS
+        edge = _ARRAY_EDGE_COLUMNS if first.is_array else _EDGE_COLUMNS
         is_suspect = (columns < edge) | (columns >= first.width - edge) | np.isin(columns, first.index)
         if first.names:
-            is_suspect |= np.fromiter(map(row_names.looks_like_identifier, first.names), bool)[columns]
-        return np.asarray(is_suspect)
+            is_suspect |= np.fromiter(map(IDENTIFIER.fullmatch, first.names), bool)[columns]
+        if chosen := columns[is_suspect | (self._storage[columns] > Storage.FLOAT64)].tolist():
+            samples = sample_of(
+                self._sources, [order[chosen].tolist() for order in self._orders], self._settings.missing
+            )
+            for column, sample in zip(chosen, samples, strict=True):
+                self._judge(column, sample)
+        self._look_further()
+        for column in self._those("empty"):  # only the one that a separator at the end of each line leaves is dropped
+            if self._storage[column] != Storage.UNTYPED or not self._is_nameless(column):
+                self._types[column] = ColumnType("number" if self._storage[column] == Storage.UNTYPED else "category")
+        features = (at for at in self._those("number", *_CATEGORICAL) if not self._types[at].is_sorted)
+        self.has_other_features = len(chosen) < len(columns) or any(
+            len(self._samples[at].unique()) > 1 for at in features
+        )
+        for column in self._those("counter"):
+            if not self.has_other_features or (first.is_array and len(self._samples[column]) < _EXAMPLE_ROWS):
+                self._types[column] = ColumnType("number")
+                self.notes.append(f"{first.title(column)} is kept, but the certificate is void if it only numbers rows")
+        self.notes += [
+            f"{first.title(at)} {_REMARKS[self._types[at].name]}"
+            for at in self._those(*_REMARKS)
+            if at not in self._kept
+        ]
 
-    def _judge(self, column: int) -> None:
-        self._verdicts[column] = judge(self._first, column, Kind(self._kinds[column]), self._samples[column])
+    def _judge(self, column: int, sample: pa.Array) -> None:
+        self._samples[column], storage = sample, Storage(self._storage[column])
+        self._types[column] = column_type(self._first, column, storage, sample, keep=column in self._kept)
 
-    def _look_further(self) -> None:
-        """Reads on in the text columns of which the sample shows too little, until it finds more."""
-        open_columns = [column for column in self.those("empty", "codes") if not self._is_nameless(column)]
-        for source, order in zip(self._sources, self._orders, strict=True):
-            for piece in source.pieces if source.origin or source.in_memory else ():
-                if not (wanted := list(open_columns)):
-                    return
-                for table in piece.load(Request(order[wanted].tolist()), *piece.arguments):
-                    for column, values in zip(wanted, table.columns, strict=True):
-                        if column in open_columns and could_change(self._verdicts[column], values):
-                            self._samples[column] = cells.plain(values)
-                            self._judge(column)
-                            open_columns.remove(column)
+    def _those(self, *names: str) -> list[int]:
+        return [column for column, found in self._types.items() if found.name in names]
 
     def _is_nameless(self, column: int) -> bool:
-        return self._first.names is not None and self._first.names[column].startswith("Unnamed: ")
+        names = self._first.names
+        return names[column].startswith("Unnamed: ") if names else column == self._first.width - 1
 
-    def _settle_empty_columns(self) -> None:
-        """Only the nameless column that a separator at the end of each line leaves is dropped."""
-        for column in self.those("empty"):
-            is_last = self._first.names is None and column == self._first.width - 1
-            if self._kinds[column] != Kind.CELLS:
-                self._verdicts[column] = "category"
-            elif not (is_last or self._is_nameless(column)):
-                self._verdicts[column] = "number"
+    def _shows_too_little(self, column: int, sample: pa.Array) -> bool:
+        texts, found = cells.trimmed(sample), self._types[column].name
+        if found == "date":
+            return bool(cells.matches(texts, dates.UNORDERED).any()) and dates.is_day_first(texts) is None
+        return are_digits(texts) if found == "digits" else not text_counts(texts)
 
-    def _spare_examples(self, *, has_more: bool) -> None:
-        """A counter stays where nothing else could be learned from, and in a short array."""
-        if not (counters := self.those("counter")):
-            return
-        has_more |= any(len(self._samples[column].unique()) > 1 for column in self.those("number", *_CATEGORICAL))
-        if not has_more or (self._first.bare and len(self._samples[counters[0]]) < _EXAMPLE_ROWS):
-            self._verdicts |= dict.fromkeys(counters, "number")
-            title = self._first.title(counters[0])
-            self.notes.append(f"{title} is kept as a feature, but the certificate is void if it only numbers the rows")
+    def _look_further(self) -> None:
+        """Reads on in columns that are empty so far, or only digits, or dates whose day and month could be swapped."""
+        unclear = [at for at in self._those("empty", "digits") if not (self._first.names and self._is_nameless(at))]
+        unclear += [
+            at for at in self._those("date") if at in self._kept and self._shows_too_little(at, self._samples[at])
+        ]
+        for source, order in zip(self._sources, self._orders, strict=True):
+            for piece in source.pieces if source.origin or source.in_memory else ():
+                if not (wanted := list(unclear)):
+                    return
+                for loaded in piece.load(order[wanted].tolist(), (), *piece.arguments):
+                    for column, values in zip(wanted, loaded, strict=True):
+                        sample = cells.without(cells.plain(values), self._settings.missing)
+                        if column in unclear and not self._shows_too_little(column, sample):
+                            self._judge(column, sample)
+                            unclear.remove(column)
+
+    def schema(self, *, precomputed: bool) -> tuple[Schema, list[int]]:
+        """The schema, and the features by which the sample is sorted."""
+        first, left_out = self._first, set(self._those(*_LEFT_OUT)) - (self._kept & set(self._those("date")))
+        skipped = self._skipped if first.is_array else self._skipped | left_out
+        stored = np.delete(np.arange(first.width), list(skipped)).tolist()
+        if set(stored) <= left_out:
+            raise ValueError("; ".join([f"{first.prefix}the table has no feature columns", *self.notes]))
+        feature_of = {column: feature for feature, column in enumerate(stored)}
+        kept_dates: list[DateColumn] = []
+        for column in (at for at in self._those("date") if at in self._kept):
+            hour, day_first = len(stored) + len(DATE_PARTS) * len(kept_dates), dates.is_day_first(self._samples[column])
+            kept_dates.append(DateColumn(feature_of[column], hour, hour + 1, hour + 2, day_first))
+        names = [first.names[at] for at in stored] if first.names and not precomputed else []
+        names += [f"{names[date.time]} ({part})" for date in kept_dates if names for part in DATE_PARTS]
+        titles = {role: first.names[at] if first.names else str(at + 1) for role, at in self._roles.items()}
+        categorical = {feature_of[at]: at for at in self._those(*_CATEGORICAL)}
+        schema = Schema(
+            len(stored) + len(DATE_PARTS) * len(kept_dates),
+            names=tuple(names) or None,
+            categorical=(*categorical, *(at for date in kept_dates for at in (date.weekday, date.month))),
+            label=titles.get("labels"),
+            id=titles.get("id"),
+            boolean=tuple(feature_of[at] for at in self._those("boolean")),
+            blank=tuple(sorted(feature_of[at] for at in left_out - skipped)),
+            skipped=tuple(sorted(skipped)),
+            label_position=self._roles.get("labels"),
+            id_position=self._roles.get("id"),
+            groups=titles.get("groups"),
+            weights=titles.get("weights"),
+            missing=self._settings.missing,
+            encoding=self._settings.encoding,
+            dates=tuple(kept_dates),
+            units={feature_of[at]: found.unit for at, found in self._types.items() if found.unit is not None},
+            codes=tuple(feature for feature, at in categorical.items() if self._are_codes(at)),
+            pandas_markers=True,
+        )
+        uniform = tuple(feature for feature, at in categorical.items() if self._is_uniform(schema, feature, at))
+        return structs.replace(schema, uniform=uniform), [
+            feature_of[at] for at, found in self._types.items() if found.is_sorted
+        ]
+
+    def _are_codes(self, column: int) -> bool:
+        texts = cells.from_texts(text_counts(cells.trimmed(self._samples[column])))
+        return len(texts) > 0 and are_digits(texts, r"^-?(0|[1-9]\d*)([.,]0+)?$")
+
+    def _is_uniform(self, schema: Schema, feature: int, column: int) -> bool:
+        pairs, title = lookalikes(spelt(self._samples[column], schema, feature, ())[0]), self._first.title(column)
+        self.notes += [
+            f"in {title}, {one!r} and {other!r} are two categories; if they are one, spell them alike"
+            for one, other in pairs[:1]
+        ]
+        counts = text_counts(cells.trimmed(self._samples[column]))
+        if "None" in counts and counts.total() < len(self._samples[column]):
+            self.notes.append(f"in {title}, 'None' and empty cells are both missing; rename it if it is a category")
+        return not pairs

@@ -1,4 +1,4 @@
-"""Labels, from a column of the table or given beside it."""
+"""Labels, groups and weights, from a column of the table or given beside it."""
 
 import sys
 import warnings
@@ -8,69 +8,77 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
 
 from dlmdist.data import cells
+from dlmdist.data.blocks import mix
 from dlmdist.data.cells import CellError, refuse
-from dlmdist.data.frames import from_vector
-from dlmdist.data.row_values import checked_weights, group_hashes
-from dlmdist.data.source import is_text
+from dlmdist.data.frames import to_arrow
+from dlmdist.data.numbers import numbers, plain_pattern
 
-Labels = tuple[np.ndarray, np.ndarray | None]
-"""`Block.labels` and `Block.label_names`."""
-Reading = Literal["given", "text", "words", "numbers", "booleans"]
+LabelType = Literal["given", "text", "words", "numbers", "booleans"]
 """How to read a label column: in its own type, as exact text, or by parsing the cells of a text file."""
 
 _KEYWORDS = {"labels": "y", "groups": "groups", "weights": "sample_weight"}
-_MISSING = "has a missing label (empty, NaN or a marker such as NA); give the row a label or remove it"
+_MISSING = "has a missing label (empty or NaN); give the row a label or remove it"
+_WHOLE_NUMBER = r"^[-+]?\d{1,18}([.,]0*)?$"
+_UNNAMED_ROWS = np.uint64(0x8F1BBCDCCA62C1D6)
+"""Keeps the groups of rows without an id apart from groups whose names are small numbers."""
 
 
-def reading_of_cells(sample: pa.Array, decimal: str) -> Reading:
+def label_type_of_cells(sample: pa.Array, decimal: str | None) -> LabelType:
     """How to read the labels of a text file, of which these are some."""
     texts = cells.trimmed(sample).unique()
-    numeric = cells.matches(texts, cells.number_pattern(decimal))
-    words = {text for text in texts.filter(cells.from_numbers(~numeric)).to_pylist() if text} - cells.MISSING
+    numeric = cells.matches(texts, plain_pattern(decimal))
+    words = {text for text in texts.filter(cells.whole(~numeric)).to_pylist() if text} - cells.MISSING
     if words and not numeric.any() and {word.lower() for word in words} <= cells.BOOLEANS.keys():
         return "booleans"
-    is_measurement = len(words) <= 3 and cells.matches(texts, rf"^-?\d+[{decimal}]\d+$").sum() > 20
-    return "words" if (words or cells.matches(texts, r"^0\d").any()) and not is_measurement else "numbers"
+    is_measurement = len(words) <= 3 and cells.matches(texts, r"^-?\d+[.,]\d+$").sum() > 20
+    return "words" if (words or cells.matches(texts, r"^(0\d|-?\d{19,}$)").any()) and not is_measurement else "numbers"
 
 
-def from_column(column: Any, reading: Reading, decimal: str = ".") -> Labels:
+def from_column(column: Any, type: LabelType, decimal: str | None) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Which rows have a label, and `Block.labels` and `Block.label_names` for those rows."""
     array = cells.whole(column)
-    if reading == "numbers":
-        values = _checked(cells.numbers(array, decimal))
-        is_whole = np.all(np.abs(values) < 2.0**53) and np.array_equal(values, np.floor(values))
-        return (values.astype(np.int64) if is_whole else values), None
-    refuse(cells.missing(array), _MISSING)
-    type = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-    if reading == "given" and not (is_text(type) or pa.types.is_temporal(type)):
-        return _checked(cells.numbers(array)), None
+    stored = cells.value_type(array)
+    if type == "numbers" or (type == "given" and not (cells.is_text(stored) or pa.types.is_temporal(stored))):
+        values = numbers(array, decimal)
+        refuse(np.isinf(values), "holds infinity, which is not a label")
+        is_present = ~np.isnan(values)
+        if type == "given" and cells.is_number(stored):
+            return is_present, values if is_present.all() else numbers(array.filter(cells.whole(is_present))), None
+        if (is_long := np.abs(values.astype(float)) >= 2.0**53).any() and not np.any(values[is_present] % 1):
+            texts = cells.trimmed(array)  # float64 would merge them
+            refuse(is_long & ~cells.matches(texts, _WHOLE_NUMBER), "holds {}, which is too long for a label", texts)
+            return is_present, _whole_numbers(texts.filter(cells.whole(is_present))), None
+        values = values[is_present]
+        return is_present, values if np.any(values % 1) else values.astype(np.int64), None
     texts, codes = cells.distinct(array)
-    if reading in ("words", "booleans"):
+    if type in ("words", "booleans"):
         spellings: dict[str, int] = {}
         merged = [spellings.setdefault(cells.tidy(text), len(spellings)) for text in texts]
         texts, codes = list(spellings), np.array([*merged, -1], dtype=np.int32)[codes]
-    absent = {""} if reading in ("given", "text") else cells.MISSING
-    refuse(np.array([*(text in absent for text in texts), True])[codes], _MISSING)
-    if reading != "booleans":
-        return codes, np.array(texts, dtype=object)
-    is_other = np.array([text.lower() not in cells.BOOLEANS for text in texts], dtype=bool)
-    refuse(is_other[codes], "should hold true or false, but holds something else")
-    return np.array([text.lower() == "true" for text in texts], dtype=bool)[codes], None
+    absent = {""} if type in ("given", "text") else cells.MISSING
+    is_present = np.array([*(text not in absent for text in texts), False])[codes]
+    if type != "booleans":
+        return is_present, codes[is_present], np.array(texts, dtype=object)
+    truths = np.array([*(cells.BOOLEANS.get(text.lower(), "") for text in texts), ""])[codes]
+    refuse(is_present & (truths == ""), "should hold true or false, but holds {}", array)
+    return is_present, truths[is_present] == "True", None
 
 
-def _checked(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        refuse(np.isnan(values), _MISSING)
-        refuse(np.isinf(values), "holds infinity, which is not a label")
-    return values
+def _whole_numbers(texts: pa.Array) -> np.ndarray:
+    return cells.view(pc.replace_substring_regex(texts, r"^\+|[.,].*", "").cast(pa.int64()))
 
 
-def from_values(values: np.ndarray) -> Labels:
+def _from_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if values.dtype.kind in "biuf":
-        return _checked(values), None
+        refuse(np.isnan(values), _MISSING)
+        refuse(np.isinf(values), "holds infinity, which is not a label")
+        return values, None
     if values.dtype.kind in "mM":
         raise TypeError("Unknown label type: the labels are dates or durations; convert them to text or numbers")
     import pandas as pd
@@ -83,7 +91,39 @@ def from_values(values: np.ndarray) -> Labels:
     if not all(isinstance(name, int | float | np.number | np.bool_) for name in names):
         types = ", ".join(sorted({type(name).__name__ for name in names}))
         raise TypeError(f"Unknown label type: the labels must be all text or all numbers, but are of type {types}")
-    return _checked(np.array(names.tolist())[codes]), None
+    if (joined := np.array(names.tolist())).dtype == object:  # too long for any type of NumPy
+        raise TypeError("Unknown label type: the labels are numbers of over 18 digits; convert them to text")
+    return _from_values(joined[codes])
+
+
+def group_hashes(column: Any, positions: np.ndarray | None = None) -> np.ndarray:
+    """A hash of each row's group, in which 7, 7.0 and "7" agree.
+
+    A missing value is an error, unless the rows' `positions` are given: such a row is then a group of its own.
+    """
+    array = cells.whole(column)
+    if pa.types.is_integer(array.type):
+        hashes, is_missing = mix(cells.view(array).astype(np.uint64)), cells.missing(array)
+    else:
+        found, codes = cells.distinct(array)
+        texts = [cells.tidy(text) for text in found]
+        keys = np.array([*(xxhash.xxh3_64_intdigest(text.encode()) for text in texts), 0], dtype=np.uint64)
+        is_whole = cells.matches(spelt := cells.from_texts(texts), _WHOLE_NUMBER)
+        keys[:-1][is_whole] = _whole_numbers(spelt.filter(cells.whole(is_whole))).astype(np.uint64)
+        hashes, is_missing = mix(keys)[codes], np.array([*(text in cells.MISSING for text in texts), True])[codes]
+    if positions is None:
+        refuse(is_missing, "has a missing group; give every row a group")
+    else:
+        hashes[is_missing] = mix(positions[is_missing].astype(np.uint64) ^ _UNNAMED_ROWS)
+    return hashes
+
+
+def checked_weights(column: Any, decimal: str | None = None) -> np.ndarray:
+    weights = numbers(column, decimal).astype(np.float64)
+    refuse(np.isnan(weights), "has a missing weight (NaN); give every row a weight")
+    refuse(np.isinf(weights), "has an infinite weight")
+    refuse(weights < 0, "has a negative weight")
+    return weights
 
 
 def one_dimensional(labels: Any, role: str = "labels") -> Any:
@@ -155,9 +195,9 @@ def _as_fields(start: int, **beside: Any) -> dict[str, Any]:
     for role, values in beside.items():
         try:
             if role == "labels":
-                fields["labels"], fields["label_names"] = from_values(np.asarray(values))
+                fields["labels"], fields["label_names"] = _from_values(np.asarray(values))
             else:
-                fields[role] = (group_hashes if role == "groups" else checked_weights)(from_vector(np.asarray(values)))
+                fields[role] = (group_hashes if role == "groups" else checked_weights)(to_arrow(np.asarray(values)))
         except CellError as error:
             raise ValueError(f"row {start + error.row + 1} of {_KEYWORDS[role]} {error.problem}") from None
     return fields

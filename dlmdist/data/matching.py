@@ -1,24 +1,17 @@
 """Finding a model's columns in a table."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
 from dlmdist.data.schema import Schema
-from dlmdist.data.source import Source
+from dlmdist.data.source import Source, Storage
 from dlmdist.settings.reading import Column
 
 _LISTED = 8
-
-
-class Match(NamedTuple):
-    features: np.ndarray
-    label: int | None
-    id: int | None
 
 
 def listing(names: Sequence[str]) -> str:
@@ -34,10 +27,6 @@ def positions_by_name(source: Source, wanted: Iterable[str]) -> list[int | None]
     """Exact names win; letter case and blanks count only where they tell two columns apart."""
     names, wanted = source.names or (), list(wanted)
     exact = {name: position for position, name in enumerate(names)}
-    if len(exact) < len(names):
-        counts = Counter(names)
-        if repeated := [name for name in dict.fromkeys(wanted) if counts[name] > 1]:
-            raise ValueError(f"{source.prefix}more than one column is named {listing(repeated)}; rename them")
     found = [exact.get(name) for name in wanted]
     if None not in found:
         return found
@@ -49,6 +38,9 @@ def positions_by_name(source: Source, wanted: Iterable[str]) -> list[int | None]
 
 def find(source: Source, column: Column, role: str) -> int:
     """The position of a column that the user gave by name, or by position from 1."""
+    role = role.removesuffix("s")
+    if source.written_names.count(column) > 1 and role != "ignored":  # the other one would become a feature
+        raise ValueError(f"{source.prefix}more than one column is named {column!r}; rename them")
     if isinstance(column, str) and (position := positions_by_name(source, [column])[0]) is not None:
         return position
     if not isinstance(column, str) or column.isdecimal():
@@ -64,24 +56,38 @@ def find(source: Source, column: Column, role: str) -> int:
     raise ValueError(f"{source.prefix}the {role} column {column!r} is not in the table; {hint}")
 
 
-def match(source: Source, schema: Schema, label: Column | None, *, any_width: bool = False) -> Match:
+def match(
+    source: Source, schema: Schema, label: Column | None, used: Collection[int] | None, *, any_width: bool
+) -> tuple[np.ndarray, dict[str, int]]:
+    """Each stored feature's column in the source, or -1 if it is not needed, and those of the labels and the id."""
+    if source.first_index is not None:
+        return np.arange(schema.width), {} if label is None else {"labels": schema.width}
     if source.names is None or schema.names is None:
-        return _by_position(source, schema, label, any_width)
-    *features, id = positions_by_name(source, [*schema.names, schema.id or ""])
-    if absent := [name for name, position in zip(schema.names, features, strict=True) if position is None]:
-        raise ValueError(f"{source.prefix}the table is missing {len(absent)} of the model's columns: {listing(absent)}")
-    at = None if label is None else find(source, label, "label")
-    return Match(np.array(features), at, id if schema.id else None)
+        features, at, id = _by_position(source, schema, label, any_width)
+    else:
+        *found, id = positions_by_name(source, [*schema.names[: schema.stored_width], schema.id or ""])
+        if absent := [
+            schema.names[at] for at in sorted(range(len(found)) if used is None else used) if found[at] is None
+        ]:
+            raise ValueError(
+                f"{source.prefix}the table is missing {len(absent)} of the model's columns: {listing(absent)}"
+            )
+        features = np.array([-1 if column is None else column for column in found])
+        at, id = None if label is None else find(source, label, "labels"), id if schema.id else None
+    if used is not None and not (source.is_array and source.storage.max() <= Storage.FLOAT64):  # it would cost a copy
+        features[np.setdiff1d(np.arange(len(features)), list(used))] = -1
+    features[list(schema.blank)] = -1
+    return features, {role: column for role, column in (("labels", at), ("id", id)) if column is not None}
 
 
-def _by_position(source: Source, schema: Schema, label: Column | None, any_width: bool) -> Match:
+def _by_position(source: Source, schema: Schema, label: Column | None, any_width: bool) -> tuple[np.ndarray, Any, Any]:
     """The table is like the training table, or lacks its label, or has only the label besides the features."""
     everything = np.arange(source.width)
     own_label = schema.label_position
     if label is not None and (own_label is None or str(label) != schema.label):
         own_label = find(source, label, "label")
-        if source.width == schema.width + 1:
-            return Match(np.delete(everything, own_label), own_label, None)
+        if source.width == schema.stored_width + 1:
+            return np.delete(everything, own_label), own_label, None
         if source.width != schema.table_width or own_label not in schema.skipped:
             raise _wrong_width(source, schema, source.width - 1)
     skipped = set(schema.skipped)
@@ -92,17 +98,17 @@ def _by_position(source: Source, schema: Schema, label: Column | None, any_width
             kept = {column: column - sum(other < column for other in absent) for column in skipped - absent}
             at = None if label is None or own_label is None else kept[own_label]
             id = None if schema.id_position is None else kept.get(schema.id_position)
-            return Match(np.delete(everything, list(kept.values())), at, id)
-    if label is not None and source.width == schema.width:
-        raise ValueError(f"{source.prefix}the table has only the {schema.width} features, and no label column")
+            return np.delete(everything, list(kept.values())), at, id
+    if label is not None and source.width == schema.stored_width:
+        raise ValueError(f"{source.prefix}the table has only the {schema.stored_width} features, and no label column")
     if any_width and label is None:
-        return Match(everything, None, None)
+        return everything, None, None
     raise _wrong_width(source, schema, source.width)
 
 
 def _wrong_width(source: Source, schema: Schema, found: int) -> ValueError:
     whole = f", or all {schema.table_width} columns of the training table" if schema.skipped else ""
     return ValueError(
-        f"{source.prefix}X has {found} features, but dlmdist is expecting {schema.width} features as input{whole} "
-        "(without names on both sides, columns are matched by position)"
+        f"{source.prefix}X has {found} features, but dlmdist is expecting {schema.stored_width} features as "
+        f"input{whole} (without names on both sides, columns are matched by position)"
     )

@@ -1,95 +1,142 @@
-"""The one door for every input: arrays, frames, Dask collections and paths.
+"""Opens every input: arrays, frames, Dask collections and paths.
 
 A reader (see `formats`) opens the input as sources. For training, `inference` judges a sample of each column and
 makes the schema. From there on, training and prediction are alike: `matching` finds the schema's columns in each
 source, and `decoding` turns each piece of a source into blocks.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, chain
 from typing import Any
 
-import dask
 import numpy as np
 from msgspec import structs
 
-from dlmdist.data import labels as labelling
-from dlmdist.data.blocks import Part, Table
-from dlmdist.data.decoding import Decoder, Layout
+from dlmdist.data import cells, dates, labels
+from dlmdist.data.blocks import Block, Part, Table, join
+from dlmdist.data.categories import known_categories, lookalikes, spelt
+from dlmdist.data.decoding import BlockReader
 from dlmdist.data.formats import open_sources
 from dlmdist.data.frames import attach_series
-from dlmdist.data.inference import infer_schema, sample_of
-from dlmdist.data.labels import Reading
-from dlmdist.data.matching import Match, find, match
+from dlmdist.data.inference import ColumnSurvey, sample_of
+from dlmdist.data.matching import find, match
 from dlmdist.data.schema import Schema
-from dlmdist.data.source import DTYPES, Kind, Piece, Request, Source, is_text
-from dlmdist.data.spellings import known_categories, lookalikes, spelling_note
+from dlmdist.data.sorting import sorted_with_runs
+from dlmdist.data.source import Piece, Source, Storage, block_dtype, compute_each, count_rows, runs
 from dlmdist.settings.reading import Column, ReadSettings
 
-_NOTES = 5
+_NOTES = 12
+_MANY_FILES = 16
+"""Beyond this number, small files share a part."""
+_CLOCK_SECONDS = 1e8
+"""A rising column of an array is taken for a clock from this size on, and otherwise for simulated data."""
 _ATTACHED = "the given "
 """Starts the name of a column that a Dask series becomes."""
 
 
 def open_table(
-    data: Any, labels: Any, settings: ReadSettings | None = None, *, precomputed: bool = False, **keywords: Any
+    data: Any, y: Any, settings: ReadSettings | None = None, *, precomputed: bool = False, **keywords: Any
 ) -> Table:
-    """A table to train on. `labels` is one label for each row, or the label column's name or position from 1.
+    """A table to train on. `y` is one label for each row, or the label column's name or position from 1.
 
     `keywords` are fields of `ReadSettings`, for a caller that has none yet.
     """
     settings = settings or ReadSettings(**keywords)
-    data, roles, beside = _split(data, labels=labels, id=settings.id, groups=settings.groups, weights=settings.weights)
-    sources = _open(data, [*roles.values(), *settings.ignore], None)
-    first = sources[0]
+    data, roles, beside = _split(data, labels=y, id=settings.id, groups=settings.groups, weights=settings.weights)
+    named = [*roles.values(), *settings.ignore, *settings.keep, *settings.categorical]
+    sources = open_sources(data, named, Schema(0, missing=settings.missing, encoding=settings.encoding))
+    first, refused = sources[0], _is_not_finite if precomputed else np.isinf
     if first.first_index is not None:
-        if roles.keys() - {"labels"} or settings.ignore:
-            raise ValueError("a LIBSVM file has no columns for --id, --ignore, --groups or --weight")
-        schema, notes = Schema(first.width - 1, label="label", first_index=first.first_index), list[str]()
-        roles = {} if "labels" in beside else {"labels": "label"}
-    elif labels is None:
+        if len(named) > ("labels" in roles):
+            raise ValueError("a LIBSVM file has no columns to name; give it with its labels alone")
+        schema = Schema(first.width - 1, label="label", first_index=first.first_index, missing=settings.missing)
+        return _table(
+            sources, schema, {} if "labels" in beside else {"labels": "label"}, beside, refused, training=True
+        )
+    if y is None:
         raise ValueError(
             "training requires y to be passed, but the target y is None; name its column with --label or y"
         )
-    else:
-        schema, notes = infer_schema(sources, roles, settings, precomputed=precomputed)
-    if "labels" in roles:
-        roles["labels"] = schema.label or ""
-    table = _table(sources, schema, roles, beside, _is_not_finite if precomputed else np.isinf, training=True)
-    return replace(table, schema=_without_attached(table.schema), notes=(*table.notes, *notes))
+    if first.weights and first.weights not in named:
+        settings = structs.replace(settings, ignore=(*settings.ignore, first.weights))
+        roles |= {} if settings.weights is not None else {"weights": first.weights}
+    survey = ColumnSurvey(sources, roles, settings)
+    if not precomputed:
+        survey.examine()
+    schema, suspects = survey.schema(precomputed=precomputed)
+    roles |= {"labels": schema.label} if schema.label else {}
+    table = _table(sources, schema, roles, beside, refused, training=True)
+    for feature, least in sorted_with_runs(table, suspects).items() if suspects else ():
+        fact = f"the rows are sorted by {first.title(schema.position(feature))}, and the labels come in runs"
+        if survey.has_other_features and (not first.is_array or least >= _CLOCK_SECONDS):
+            raise ValueError(
+                f"{first.prefix}{fact}. If it is a clock or a counter, it predicts only these rows: leave it out with "
+                "--ignore (ignore= in Python). If it is a measurement, use it with --keep (keep=)"
+            )
+        survey.notes.append(
+            f"{fact}; it is kept as a feature, but the certificate is void if it is a clock or a counter"
+        )
+    return replace(table, schema=_without_attached(table.schema), notes=_abridged([*table.notes, *survey.notes]))
 
 
 def open_matching(
     data: Any,
     schema: Schema,
-    labels: Any = None,
+    y: Any = None,
     *,
     precomputed: bool = False,
     model: Any = None,
+    used_only: bool = False,
     training_roles: bool = False,
     groups: Any = None,
     weights: Any = None,
 ) -> Table:
-    """A table with the columns of a fitted model. `labels` is as above, or None when they are not needed.
+    """A table with the columns of a fitted model. `y` is as above, or None when labels are not needed.
 
-    With the `model`, a note names any category that is spelt almost like one of the model's. With `training_roles`,
-    groups and weights that are not given come from the columns that held them in training, or groups from the id.
+    With the `model`, categories are checked against its own and, without labels or with `used_only`, only the columns
+    that it uses are needed. With `training_roles`, groups and weights that are not given come from the columns that
+    held them in training, or groups from the id.
     """
     if training_roles:
         groups, weights = schema.groups if groups is None else groups, schema.weights if weights is None else weights
-    data, roles, beside = _split(data, attach=bool(schema.names), labels=labels, groups=groups, weights=weights)
-    if training_roles and schema.id:
-        roles["id"] = schema.id
-    sources = _open(data, [*roles.values(), schema.label, schema.id, *(schema.names or ())], schema)
-    table = _table(sources, schema, roles, beside, None if precomputed else np.isinf, training=False)
-    first, known = sources[0], {} if model is None else known_categories(model)
-    if not known or first.is_matrix:
-        return table
-    columns = match(first, schema, roles.get("labels")).features[list(known)].tolist()
-    checks = zip(columns, first.sample(columns), known.values(), strict=True)
-    notes = [note for check in checks for note in spelling_note(first, *check)]
-    return replace(table, notes=(*table.notes, *notes[:_NOTES]))
+    data, roles, beside = _split(data, attach=bool(schema.names), labels=y, groups=groups, weights=weights)
+    roles |= {"id": schema.id} if training_roles and schema.id else {}
+    sources = open_sources(data, [*roles.values(), schema.label, schema.id, *(schema.names or ())], schema)
+    used, first = None, sources[0]
+    if hasattr(model, "used_columns") and (used_only or y is None) and not precomputed and first.first_index is None:
+        used = {schema.origin(feature)[0] for feature in model.used_columns()}
+    known = {} if model is None or training_roles or not schema.categorical else known_categories(model)
+    columns = match(first, schema, roles.get("labels"), used, any_width=precomputed)[0]
+    wanted = [at for at in (*known, *(date.time for date in schema.dates)) if at < len(columns) and columns[at] >= 0]
+    samples = dict(zip(wanted, first.sample(columns[wanted].tolist()) if wanted else (), strict=True))
+    notes = []
+    for feature in known.keys() & samples.keys():
+        texts = spelt(samples[feature], schema, feature, known[feature])[0]
+        for own, new in lookalikes(texts, known[feature]):
+            title = first.title(columns[feature])
+            if feature in schema.uniform and own not in texts:
+                raise ValueError(
+                    f"{first.prefix}{title} holds {new!r}, where the model knows {own!r}; "
+                    "spell them alike if they are one category, and otherwise give the new one another name"
+                )
+            notes.append(f"in {title}, {own!r} and {new!r} are two categories; if they are one, spell them alike")
+    orders = {date: dates.is_day_first(samples[date.time]) for date in schema.dates if date.time in samples}
+    own_dates = (
+        date if orders.get(date) is None else structs.replace(date, day_first=orders[date]) for date in schema.dates
+    )
+    reading = structs.replace(schema, dates=tuple(own_dates))
+    table = _table(sources, reading, roles, beside, None if precomputed else np.isinf, used=used, known=known)
+    return replace(table, schema=schema, notes=_abridged([*table.notes, *notes]))
+
+
+def _abridged(notes: list[str]) -> tuple[str, ...]:
+    return (
+        (*notes[:_NOTES], f"there are {len(notes) - _NOTES} more notes of this kind")
+        if notes[_NOTES + 1 :]
+        else tuple(notes)
+    )
 
 
 def _split(data: Any, attach: bool = True, **given: Any) -> tuple[Any, dict[str, Column], dict[str, Any]]:
@@ -104,7 +151,7 @@ def _split(data: Any, attach: bool = True, **given: Any) -> tuple[Any, dict[str,
         elif attach and (joined := attach_series(data, value, _ATTACHED + role)) is not None:
             data, roles[role] = joined, _ATTACHED + role
         elif value is not None:
-            beside[role] = labelling.one_dimensional(value, role)
+            beside[role] = labels.one_dimensional(value, role)
     return data, roles, beside
 
 
@@ -116,21 +163,8 @@ def _without_attached(schema: Schema) -> Schema:
     return schema if schema.label else structs.replace(schema, label_position=None)
 
 
-def _open(data: Any, columns: Sequence[Column | None], schema: Schema | None) -> list[Source]:
-    sources = open_sources(data, [column for column in columns if isinstance(column, str)], schema)
-    if filled := [source for source in sources if any(piece.rows != 0 for piece in source.pieces)]:
-        return filled
-    raise ValueError(f"{sources[0].prefix if sources else ''}the table has no rows")
-
-
 def _is_not_finite(values: np.ndarray) -> np.ndarray:
     return ~np.isfinite(values)
-
-
-def _match(source: Source, schema: Schema, label: Column | None, any_width: bool) -> Match:
-    if source.first_index is None:
-        return match(source, schema, label, any_width=any_width)
-    return Match(np.arange(schema.width), None if label is None else schema.width, None)
 
 
 def _table(
@@ -140,93 +174,93 @@ def _table(
     beside: dict[str, Any],
     refused: Callable[[np.ndarray], np.ndarray] | None,
     *,
-    training: bool,
+    training: bool = False,
+    used: Collection[int] | None = None,
+    known: dict[int, list[str]] | None = None,
 ) -> Table:
-    label, values = roles.get("labels"), beside.get("labels")
     has_groups, has_weights = (role in roles or role in beside for role in ("groups", "weights"))
     ids_are_groups = "id" in roles and not has_groups
-    matches = [_match(source, schema, label, any_width=refused is None) for source in sources]
-    reading, texts = _label_reading(sources, matches, schema)
-    notes = [note for source in sources for note in source.notes][:_NOTES]
-    if training and (texts is not None or (values is not None and labelling.are_text(values))):
-        schema = structs.replace(schema, text_labels=True)
-        if texts is not None and (pair := lookalikes(texts)):
-            notes.append(f"the labels {pair} are two classes; if they are one, spell them alike")
-    kind = max(source.kinds[found.features].max() for source, found in zip(sources, matches, strict=True))
-    dtype = DTYPES[Kind.FLOAT64 if schema.categorical else min(kind, Kind.FLOAT64)]
-    if beside or ids_are_groups:
-        sources = [replace(source, pieces=_counted(source.pieces)) for source in sources]
-    readers: list[tuple[Decoder, Piece]] = []
-    for source, found in zip(sources, matches, strict=True):
-        layout = Layout(
-            *found,
-            dtype=dtype,
-            categorical=frozenset(schema.categorical),
-            boolean=frozenset(schema.boolean),
-            blank=schema.blank,
-            reading=reading,
-            decimal=source.decimal,
-            refused=refused,
-            names=source.names,
-            prefix=source.prefix,
-            is_matrix=source.is_matrix,
-            groups=find(source, roles["groups"], "group") if "groups" in roles else None,
-            weights=find(source, roles["weights"], "weight") if "weights" in roles else None,
-            ids_are_groups=ids_are_groups,
-        )
-        readers += _decoders(source, layout)
-    counts = [piece.rows or 0 for _, piece in readers]
-    given, starts = labelling.cut(beside, counts), accumulate(counts, initial=0)
-    readers = [(replace(decoder, position=next(starts)), piece) for decoder, piece in readers]
-    parts = (
-        Part(decoder.read, decoder.read_labels, (own, *piece.arguments), piece.rows)
-        for (decoder, piece), own in zip(readers, given, strict=True)
+    matches = [match(source, schema, roles.get("labels"), used, any_width=refused is None) for source in sources]
+    for source, (_, places) in zip(sources, matches, strict=True):
+        places |= {role: find(source, roles[role], role) for role in ("groups", "weights") if role in roles}
+    label_type, texts = _label_type(
+        sources, [[places["labels"]] for _, places in matches if "labels" in places], schema
     )
-    sizes = [source.cells for source in sources]
+    notes = [note for source in sources for note in source.notes]
+    if training and (texts is not None or ("labels" in beside and labels.are_text(beside["labels"]))):
+        schema = structs.replace(schema, text_labels=True)
+        for one, other in lookalikes(map(cells.tidy, cells.distinct(texts)[0]))[:1] if texts is not None else ():
+            notes.append(f"the labels {one!r} and {other!r} are two classes; if they are one, spell them alike")
+    storage = max(source.storage[at[at >= 0]].max(initial=0) for source, (at, _) in zip(sources, matches, strict=True))
+    dtype = block_dtype(Storage.FLOAT64 if schema.categorical else max(storage, bool(schema.missing) * Storage.FLOAT32))
+    pieces = [piece for source in sources for piece in source.pieces]
+    counts: list[Any] = [piece.rows for piece in pieces]
+    if None in counts and (beside or ids_are_groups):
+        counts = compute_each(count_rows, [(piece.load, *piece.arguments) for piece in pieces])
+    given = labels.cut(beside, counts) if beside else [{}] * len(counts)
+    starts = list(accumulate(counts, initial=0)) if ids_are_groups else [None] * len(counts)
+    parts: list[Part] = []
+    for source, (features, places) in zip(sources, matches, strict=True):
+        common = (schema, features, places, dtype, label_type, known or {}, refused, source.names, source.prefix)
+        for number, piece in enumerate(source.pieces):
+            at = len(parts)
+            reader = BlockReader(
+                *common, source.decimal, piece.load, counts[at], _rows_before(source, number), starts[at]
+            )
+            rows = None if "labels" in places else counts[at]  # rows without a label are skipped
+            parts.append(Part(reader.read, reader.read_labels, (given[at], *piece.arguments), rows, counts[at]))
+    if len(sources) > _MANY_FILES and all(isinstance(own, dict) for own in given):
+        sizes = [8 * (source.cells or 0) // len(source.pieces) for source in sources for _ in source.pieces]
+        parts = [_joined(parts[run.start : run.stop]) for run in runs(sizes)]
+    sizes_known = all(source.cells is not None for source in sources)
     return Table(
         schema,
         tuple(parts),
-        nbytes=None if None in sizes else dtype.itemsize * sum(filter(None, sizes)),
+        nbytes=dtype.itemsize * sum(source.cells or 0 for source in sources) if sizes_known else None,
         in_memory=any(source.in_memory for source in sources),
         notes=tuple(notes),
         has_groups=has_groups,
         has_weights=has_weights,
+        may_change=any(source.may_change for source in sources),
     )
 
 
-def _decoders(source: Source, layout: Layout) -> Iterator[tuple[Decoder, Piece]]:
-    start: int | None = 0
-    for number, piece in enumerate(source.pieces, 1):
-        before = start if start is not None else piece.rows_before or f"part {number}"
-        yield Decoder(layout, piece.load, piece.rows, before), piece
-        start = None if start is None or piece.rows is None else start + piece.rows
+def _rows_before(source: Source, number: int) -> Callable[[], int] | int | str:
+    """For an error message."""
+    earlier = source.pieces[:number]
+    if all(piece.rows is not None for piece in earlier):
+        return sum(piece.rows or 0 for piece in earlier)
+    return partial(_count_pieces, earlier) if source.origin and not source.in_memory else f"part {number + 1}"
 
 
-def _label_reading(sources: list[Source], matches: list[Match], schema: Schema) -> tuple[Reading, Any]:
+def _count_pieces(pieces: Sequence[Piece]) -> int:
+    return sum(count_rows(piece.load, *piece.arguments) for piece in pieces)
+
+
+def _joined(parts: Sequence[Part]) -> Part:
+    if len(parts) == 1:
+        return parts[0]
+    reads, label_reads = zip(
+        *((partial(at.read, *at.sources), partial(at.read_labels, *at.sources)) for at in parts), strict=True
+    )
+    return Part(partial(_read_all, reads), partial(_read_all, label_reads), ())
+
+
+def _read_all(reads: Sequence[Callable[[], Iterator[Block]]]) -> Iterator[Block]:
+    yield join(list(chain.from_iterable(read() for read in reads)))
+
+
+def _label_type(sources: list[Source], columns: list[list[int]], schema: Schema) -> tuple[labels.LabelType, Any]:
     """How to read the label column in all the sources, and a sample of it if that gives text."""
-    columns = [found.label for found in matches if found.label is not None]
     if not columns:
         return "given", None
-    kinds = {source.kinds[column] for source, column in zip(sources, columns, strict=True)}
+    storage = {source.storage[column] for source, (column,) in zip(sources, columns, strict=True)}
     if schema.text_labels:
-        return ("words" if Kind.CELLS in kinds else "text"), None
-    if max(kinds) <= Kind.BOOLEAN:
-        return ("given" if sources[0].first_index is None else "numbers"), None
-    (sample,) = sample_of(sources, [[column] for column in columns])
-    if Kind.CELLS in kinds or min(kinds) <= Kind.BOOLEAN:
-        reading = labelling.reading_of_cells(sample, sources[0].decimal)
-        return reading, sample if reading == "words" else None
-    return "given", sample if is_text(sample.type) else None
-
-
-def _counted(pieces: Sequence[Piece]) -> Sequence[Piece]:
-    """The pieces with their sizes, by which labels that come separately are cut."""
-    if all(piece.rows is not None for piece in pieces):
-        return pieces
-    sizes = dask.compute(*(dask.delayed(_count, traverse=False)(piece.load, *piece.arguments) for piece in pieces))
-    return [replace(piece, rows=rows) for piece, rows in zip(pieces, sizes, strict=True)]
-
-
-def _count(load: Callable[..., Any], *arguments: Any) -> int:
-    loaded = load(Request([0]), *arguments)
-    return sum(map(len, loaded)) if isinstance(loaded, Iterator) else int(loaded.shape[0])
+        return ("words" if Storage.UNTYPED in storage else "text"), None
+    if max(storage) <= Storage.BOOLEAN:
+        return ("given" if sources[0].first_index is None and len(storage) == 1 else "numbers"), None
+    (sample,) = sample_of(sources, columns, schema.missing)
+    if Storage.UNTYPED in storage or min(storage) <= Storage.BOOLEAN:
+        found = labels.label_type_of_cells(sample, sources[0].decimal)
+        return found, sample if found == "words" else None
+    return "given", sample if cells.is_text(sample.type) else None

@@ -61,6 +61,14 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The user's further markers of a missing value."""
     encoding: str | None = None
     dates: tuple[DateColumn, ...] = ()
+    units: dict[int, str] = {}
+    """For numbers that were not written plainly, their unit or currency, which may be empty."""
+    codes: tuple[int, ...] = ()
+    """The categorical columns of whole numbers, in which "2.0" and "02" are "2"."""
+    uniform: tuple[int, ...] = ()
+    """The categorical columns in which no two training categories looked alike."""
+    pandas_markers: bool = False
+    """Whether every category that pandas reads as missing, such as "None", is missing."""
 
     @property
     def stored_width(self) -> int:

@@ -1,13 +1,17 @@
 """One opened array, frame or file, before its columns have roles."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
 from typing import Any
 
+import dask
 import numpy as np
 import pyarrow as pa
+
+from dlmdist.data import cells
 
 PART_BYTES = 48 << 20
 SAMPLE_ROWS = 10_000
@@ -15,88 +19,105 @@ _SHARED_BYTES = 4 << 20
 _SHARES = 4
 
 
-class Kind(IntEnum):
-    """What a container says of a column. Where two files disagree, the later kind holds both."""
+class Storage(IntEnum):
+    """What a container says of a column. Where two files disagree, the later one holds both."""
 
     UINT8 = 0
     FLOAT32 = 1
     FLOAT64 = 2
     BOOLEAN = 3
     TEXT = 4
-    CELLS = 5
-    """Text without a declared type, as in a CSV file."""
+    UNTYPED = 5  # as in a CSV file
     CATEGORY = 6
     DATE = 7
     OTHER = 8
 
 
-DTYPES = (np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64))
-"""The block type for each numeric kind."""
-
-
-@dataclass(frozen=True)
-class Request:
-    columns: Sequence[int]
-    numeric: Sequence[int] = ()
-    """The columns that will become numbers, for readers that parse faster when they know."""
-    features: int = 0
-    """How many of the columns, from the first, are features."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Stands in for an Arrow table whose numeric columns are too many to handle one by one."""
-
-    num_rows: int
-    columns: Sequence[Any]
-    """Arrow arrays, and None for those in the matrix."""
-    places: np.ndarray
-    """Where the matrix's columns are among them. Only features are in it."""
-    matrix: np.ndarray
+def block_dtype(storage: int) -> np.dtype:
+    return np.dtype((np.uint8, np.float32, np.float64)[min(storage, Storage.FLOAT64)])
 
 
 @dataclass(frozen=True)
 class Piece:
-    load: Callable[..., Any]
-    """`load(request, *arguments)` yields Arrow tables of the requested columns, or returns a whole matrix."""
+    """Consecutive rows of a source."""
+
+    load: Callable[..., Iterator[Any]]
+    """`load(columns, numeric, *arguments)` yields lists of these columns, or else matrices of all columns.
+
+    `numeric` holds the columns that will become numbers, for readers that parse faster when they know.
+    """
     arguments: tuple[Any, ...]
     rows: int | None = None
-    rows_before: Callable[[], int] | None = None
-    """Counts the source's earlier rows, for an error message, where `rows` does not tell."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     names: tuple[str, ...] | None
-    kinds: np.ndarray
+    storage: np.ndarray
     pieces: Sequence[Piece]
-    sample: Callable[[list[int]], list[Any]]
-    """Some rows of these columns, in order, as Arrow arrays."""
+    head: Callable[[list[int]], Any]
+    """Some rows of these columns, in order and in the form that a piece loads."""
     cells: int | None
     """An estimate of the number of values that it stores."""
     origin: str | None = None
-    """The file's name."""
     in_memory: bool = False
-    is_matrix: bool = False
-    bare: bool = False
-    """Whether it is an array, whose columns somebody has already chosen."""
-    decimal: str = "."
+    is_array: bool = False
+    """Whether somebody has already chosen its columns, which have no names."""
+    may_change: bool = False
+    """Whether only its rows can show that it has changed between two passes."""
+    decimal: str | None = None
+    """The decimal mark of a text file, if its numbers show one."""
     index: tuple[int, ...] = ()
     """The columns that hold a pandas index."""
+    weights: str | None = None
+    """The column that holds the row weights of an ARFF file."""
     first_index: int | None = None
     """Set for a LIBSVM file, whose pieces give the labels along with the matrix."""
     notes: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        self.written_names = self.names or ()
+        if self.names and len(set(self.names)) < len(self.names):  # as in pandas, the second "w" becomes "w.1"
+            names, repeats, taken = [], Counter[str](), set(self.names)
+            for name in self.names:
+                while repeats[name] and f"{name}.{repeats[name]}" in taken:
+                    repeats[name] += 1
+                names.append(f"{name}.{repeats[name]}" if repeats[name] else name)
+                repeats[name] += 1
+            self.names = tuple(names)
+
     @property
     def width(self) -> int:
-        return len(self.kinds)
-
-    def title(self, column: int) -> str:
-        return f"column {self.names[column]!r}" if self.names else f"column {column + 1} (counting from 1)"
+        return len(self.storage)
 
     @property
     def prefix(self) -> str:
         return f"{self.origin}: " if self.origin else ""
+
+    def title(self, column: int) -> str:
+        return f"column {self.names[column]!r}" if self.names else f"column {column + 1} (counting from 1)"
+
+    def sample(self, columns: list[int]) -> list[pa.Array]:
+        return [cells.plain(column) for column in columns_of(self.head(columns), columns)]
+
+
+def columns_of(loaded: Any, columns: Sequence[int]) -> list[Any]:
+    """What a piece loaded when it was asked for these columns, as Arrow or NumPy arrays."""
+    if isinstance(loaded, list):
+        return loaded
+    chosen = loaded[:, columns] if len(columns) else np.empty((0, 0))
+    return list(np.ascontiguousarray((chosen if isinstance(chosen, np.ndarray) else chosen.toarray()).T))
+
+
+def count_rows(load: Callable[..., Iterator[Any]], *arguments: Any) -> int:
+    return sum(len(columns_of(loaded, [0])[0]) for loaded in load([0], (), *arguments))
+
+
+def compute_each(function: Callable[..., Any], jobs: list[tuple[Any, ...]]) -> list[Any]:
+    """Side by side. A lone small job skips Dask, whose imports would take longer."""
+    if len(jobs) == 1 and not any(map(dask.is_dask_collection, jobs[0])):
+        return [function(*jobs[0])]
+    return list(dask.compute(*(dask.delayed(function, traverse=False)(*job) for job in jobs)))
 
 
 def part_bytes(nbytes: int) -> int:
@@ -106,39 +127,37 @@ def part_bytes(nbytes: int) -> int:
 
 def row_ranges(rows: int, nbytes: int, *, multiple: int = 1) -> list[tuple[int, int]]:
     count = max(1, -(-nbytes // part_bytes(nbytes)))
-    step = max(1, -(-rows // count))
-    step = max(1, step // multiple) * multiple
+    step = max(1, -(-rows // count) // multiple) * multiple
     return list(pairwise([*range(0, max(rows, 1), step), rows]))
 
 
-def numpy_kind(dtype: np.dtype) -> Kind:
+def runs(sizes: Sequence[int]) -> Iterator[range]:
+    """Consecutive items, with these sizes in bytes, that together make a part."""
+    first, total, most = 0, 0, part_bytes(sum(sizes))
+    for at, size in enumerate(sizes):
+        if total and total + size > most:
+            yield range(first, at)
+            first, total = at, 0
+        total += size
+    yield range(first, len(sizes))
+
+
+def numpy_storage(dtype: np.dtype) -> Storage:
     if dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if dtype.kind == "b" or dtype == np.uint8:
-        return Kind.UINT8
-    return Kind.FLOAT32 if np.can_cast(dtype, np.float32) else Kind.FLOAT64
+        return Storage.UINT8
+    return Storage.FLOAT32 if np.can_cast(dtype, np.float32) else Storage.FLOAT64
 
 
-def arrow_kind(type: pa.DataType, *, nulls: bool) -> Kind:
+def arrow_storage(type: pa.DataType, *, nulls: bool) -> Storage:
     types = pa.types
-    if types.is_floating(type):
-        return Kind.FLOAT32 if type.bit_width <= 32 else Kind.FLOAT64
-    if types.is_uint8(type) and not nulls:
-        return Kind.UINT8
-    if types.is_integer(type):
-        return Kind.FLOAT32 if type.bit_width <= 16 else Kind.FLOAT64
-    if types.is_null(type):
-        return Kind.FLOAT32
-    if types.is_decimal(type) or types.is_duration(type):
-        return Kind.FLOAT64
     if types.is_boolean(type):
-        return Kind.BOOLEAN
+        return Storage.BOOLEAN
+    if cells.is_number(type):
+        return max(numpy_storage(cells.numpy_type(type)), Storage.FLOAT32 if nulls else Storage.UINT8)
+    if types.is_null(type) or types.is_decimal(type) or types.is_duration(type):
+        return Storage.FLOAT32 if types.is_null(type) else Storage.FLOAT64
     if types.is_dictionary(type):
-        return Kind.CATEGORY
-    if is_text(type):
-        return Kind.TEXT
-    return Kind.DATE if types.is_temporal(type) else Kind.OTHER
-
-
-def is_text(type: pa.DataType) -> bool:
-    return type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+        return Storage.CATEGORY
+    return Storage.TEXT if cells.is_text(type) else Storage.DATE if types.is_temporal(type) else Storage.OTHER

@@ -1,6 +1,7 @@
 """A table on the workers: passes over its blocks, and rows by their global position."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, groupby, islice
@@ -18,7 +19,6 @@ from dlmdist.scores.metric import dense_columns
 
 MAX_CLASSES = 1000
 _LONG_PART_BYTES = 2 * PART_BYTES
-_FINGERPRINT_ROWS = 256
 
 
 class Dataset:
@@ -28,7 +28,8 @@ class Dataset:
         self._readers: list[Job] = [(part.read, *part.sources) for part in table.parts]
         self._label_readers: list[Job] = [(part.read_labels, *part.sources) for part in table.parts]
         self._is_lazy = any(is_dask_collection(source) for part in table.parts for source in part.sources)
-        self._may_vary = passes and self._is_lazy
+        self._may_vary = passes and (self._is_lazy or table.may_change)
+        self._has_told_unlabelled = False
         self.is_held = passes and (table.in_memory or self._is_small())
         if self.is_held:
             self._readers = self._label_readers = [(_alone, held) for held in runner.hold_each(_whole, self._readers)]
@@ -37,13 +38,24 @@ class Dataset:
         nbytes, count = self.table.nbytes, len(self._readers)
         if nbytes is None:  # judged by the first, the middle and the last part
             jobs = [_job(_nbytes, (), self._readers[at]) for at in {0, count // 2, count - 1}]
-            nbytes = count * max(map(sum, self.runner.map(_on_blocks, jobs)))
+            nbytes = count * max(sum(sizes) for sizes, _ in self.runner.map(_on_blocks, jobs))
         return nbytes <= resources(self.runner).room_for_blocks
 
     def stream(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
         """`function(block, *arguments)` for each block, in order."""
         jobs = [_job(function, arguments, reader) for reader in self._readers]
-        return chain.from_iterable(self.runner.stream(_on_blocks, jobs))
+        return chain.from_iterable(self._noting_unlabelled(self.runner.stream(_on_blocks, jobs)))
+
+    def _noting_unlabelled(self, parts: Iterable[tuple[list[Result], int]]) -> Iterator[list[Result]]:
+        """Each part's results. The first complete pass warns of rows without a label."""
+        skipped = 0
+        for results, unlabelled in parts:
+            skipped += unlabelled
+            yield results
+        if skipped and not self._has_told_unlabelled:
+            rows = "1 row has no label, and is" if skipped == 1 else f"{skipped:,} rows have no label, and are"
+            warnings.warn(f"{rows} skipped", UserWarning, stacklevel=2)
+        self._has_told_unlabelled = True
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
         """`function(block, start, *arguments)` for each block, where `start` is its first row's position."""
@@ -67,7 +79,7 @@ class Dataset:
         if self._is_lazy or self.is_held or self.table.in_memory:
             return False
         usual = (self.table.nbytes or 0) / len(self._readers)
-        return max(usual, (part.rows or 0) * self.schema.width * 4) > _LONG_PART_BYTES
+        return max(usual, (part.stored_rows or 0) * self.schema.width * 4) > _LONG_PART_BYTES
 
     def hold_rows(self, positions: np.ndarray, columns: np.ndarray | None = None) -> Held:
         """The block of the rows at these positions, in this order, with the workers."""
@@ -112,7 +124,7 @@ class Dataset:
         parts = self._survey(_count_labels)
         self.starts = np.cumsum([0, *(sum(counts.sum() for _, counts in part) for part in parts)])  # saves a pass
         if self.rows == 0:
-            raise ValueError("the table has no rows")
+            raise ValueError("the table has no rows with a label")
         found, counts = zip(*(survey for part in parts for survey in part if len(survey[0])), strict=True)
         classes, inverse = np.unique(np.concatenate(found), return_inverse=True)
         _check_classes(classes)
@@ -122,11 +134,14 @@ class Dataset:
         """`function` of each part's blocks, whose features may be left out.
 
         A certificate tells counted rows from others by their positions, and a Dask join or shuffle may put them in
-        another order each time. So the first pass over a collection takes fingerprints, which later ones must match.
+        another order each time. A zarr array may be written to. So the first pass over these takes fingerprints, which
+        later ones must match. Files need none: each read checks their sizes and dates.
         """
         if not self._may_vary:
-            return self.runner.map(_on_blocks, [_job(function, (), reader) for reader in self._label_readers])
-        parts = self.runner.map(_on_blocks, [_job(_with_fingerprint, (function,), reader) for reader in self._readers])
+            jobs = [_job(function, (), reader) for reader in self._label_readers]
+            return list(self._noting_unlabelled(self.runner.map(_on_blocks, jobs)))
+        jobs = [_job(_with_fingerprint, (function,), reader) for reader in self._readers]
+        parts = list(self._noting_unlabelled(self.runner.map(_on_blocks, jobs)))
         self._readers = self._label_readers = [
             (_unchanged, np.array([mark for mark, _ in part], np.uint64), *reader)
             for part, reader in zip(parts, self._readers, strict=True)
@@ -140,8 +155,13 @@ def _job(function: Callable[..., Any], arguments: Job, reader: Job) -> Job:
     return (function, len(arguments), *arguments, *reader)
 
 
-def _on_blocks(function: Callable[..., Result], count: int, *rest: Any) -> list[Result]:
-    return [function(block, *rest[:count]) for block in rest[count](*rest[count + 1 :])]
+def _on_blocks(function: Callable[..., Result], count: int, *rest: Any) -> tuple[list[Result], int]:
+    """The results, and how many rows were skipped for want of a label."""
+    results, unlabelled = [], 0
+    for block in rest[count](*rest[count + 1 :]):
+        results.append(function(block, *rest[:count]))
+        unlabelled += block.unlabelled
+    return results, unlabelled
 
 
 def _on_placed_blocks(function: Callable[..., Result], count: int, *rest: Any) -> list[Result]:
@@ -171,10 +191,12 @@ def _nbytes(block: Block) -> int:
 
 
 def _fingerprint(block: Block) -> int:
-    some = block.take(slice(None, None, len(block) // _FINGERPRINT_ROWS + 1))
-    values = some.features if isinstance(some.features, np.ndarray) else some.features.data
-    labels = None if some.labels is None else some.label_values().tolist()
-    return xxhash.xxh3_64_intdigest(values.tobytes() + repr((len(block), labels)).encode())
+    rows, names = block.features, None if block.label_names is None else block.label_names.tolist()
+    values = [rows] if isinstance(rows, np.ndarray) else [rows.data, rows.indices, rows.indptr]
+    digest = xxhash.xxh3_64(repr((len(block), names)).encode())
+    for array in (*values, block.labels, block.groups, block.weights):
+        digest.update(b"" if array is None else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.intdigest()
 
 
 def _with_fingerprint(block: Block, function: Callable[[Block], Result]) -> tuple[int, Result]:
@@ -185,8 +207,8 @@ def _unchanged(fingerprints: np.ndarray, read: Callable[..., Iterator[Block]], *
     for block, fingerprint in zip(read(*sources), fingerprints.tolist(), strict=True):
         if _fingerprint(block) != fingerprint:
             raise ValueError(
-                "the Dask collection gives other rows, or another order, each time it is computed, as after a merge "
-                "or a shuffle, so no certificate would hold; call persist() on it, or write it to Parquet"
+                "the rows, or their order, changed between two passes, so no certificate would hold. A Dask collection "
+                "may do so after a merge or a shuffle; call persist() on it, or write it to Parquet"
             )
         yield block
 

@@ -7,7 +7,11 @@ from itertools import chain
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
+from dlmdist.data import cells
 from dlmdist.report.predictions import Column
 from dlmdist.report.text import printable
 
@@ -32,40 +36,53 @@ def write_named(blocks: Blocks, file: IO[bytes], name: str) -> None:
 
 
 def write_csv(blocks: Blocks, file: IO[bytes], delimiter: str = ",") -> None:
-    """Text that many rows share is prepared once. The `csv` module would scan it again in every row."""
     for number, block in enumerate(blocks):
         if number == 0:
-            file.write(f"{delimiter.join(_cell(name, delimiter) for name in block)}\n".encode())
-        columns = [_cells(column, delimiter) for column in block.values()]
-        lines = columns[0] if len(columns) == 1 else map(delimiter.join, zip(*columns, strict=True))
-        file.write("\n".join([*lines, ""]).encode())
+            _write_rows([Column(np.array([name], dtype=object)) for name in block], file, delimiter)
+        _write_rows(list(block.values()), file, delimiter)
 
 
-def _cells(column: Column, delimiter: str) -> list[str]:
-    values = column.values.tolist()
-    if column.values.dtype.kind in "biuf":
-        cells = [repr(value) if value == value else "" for value in values]
-    else:
-        cells = [value if type(value) is str and value.isalnum() else _cell(value, delimiter) for value in values]
-    return cells if column.picks is None else np.array(cells, dtype=object)[column.picks].tolist()
+def _write_rows(columns: list[Column], file: IO[bytes], delimiter: str) -> None:
+    """Arrow quotes all text or none, so it quotes only where some cell needs that."""
+    arrays, needs_quotes = [], False
+    for column in columns:
+        if column.values.dtype.kind in "iu" or (column.values.dtype.kind == "f" and column.picks is None):
+            array = _numbers(column.values)
+        else:
+            array = cells.from_texts(map(_harmless, column.values.tolist()))
+            needs_quotes |= bool(cells.matches(array, f'["\n{delimiter}]').any())
+        arrays.append(_picked(array, column))
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=delimiter, quoting_style="needed" if needs_quotes else "none"
+    )
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, [""] * len(arrays)), text, options)
+    file.write(text.getvalue())
 
 
-def _cell(value: Any, delimiter: str) -> str:
+def _harmless(value: Any) -> str:
     """An apostrophe stops a spreadsheet from running a cell as a formula. Labels such as -1 and + need none."""
-    text = "" if value is None else str(value)
+    if (text := "" if value is None else str(value)).isalnum():
+        return text
     guard = "'" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else ""
-    text = guard + printable(text, keep="\t\n")
-    return '"' + text.replace('"', '""') + '"' if {delimiter, '"', "\n"}.intersection(text) else text
+    return guard + printable(text, keep="\t\n")
+
+
+def _numbers(values: np.ndarray) -> pa.Array:
+    array = cells.whole(values)
+    return pc.if_else(array.is_null(nan_is_null=True), pa.nulls(len(array), array.type), array)
+
+
+def _picked(array: pa.Array, column: Column) -> pa.Array:
+    return array if column.picks is None else array.take(cells.whole(column.picks))
 
 
 def _write_parquet(blocks: Blocks, file: IO[bytes]) -> None:
-    import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
     def as_arrow(column: Column) -> pa.Array:
-        array = pa.array(column.values, from_pandas=True)
-        array = array.cast(pa.string()) if pa.types.is_null(array.type) else array  # no text to infer it from
-        return array if column.picks is None else array.take(column.picks)
+        values = column.values
+        return _picked(_numbers(values) if values.dtype.kind in "biuf" else pa.array(values, pa.string()), column)
 
     tables = (pa.table({name: as_arrow(column) for name, column in block.items()}) for block in blocks)
     first = next(tables)

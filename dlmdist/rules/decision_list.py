@@ -109,3 +109,11 @@ class DecisionList(Record, frozen=True, tag_field="model", tag="decision_list"):
     """The symbols from which, with the uncounted rows, a decoder rebuilds the list."""
     history: tuple[Trial, ...]
     training: Training
+
+    def used_columns(self) -> list[int]:
+        """The features on which a prediction may depend."""
+        used = {rule.column for rule in self.rules if rule.column is not None}
+        if any(rule.kind != "threshold" for rule in self.rules):
+            scales = self.distance.scales or (1.0,) * self.schema.width
+            used.update(column for column, scale in enumerate(scales) if scale)
+        return sorted(used)

@@ -1,5 +1,6 @@
 """The settings that say how a training table is read."""
 
+import codecs
 from typing import Any
 
 import msgspec
@@ -34,3 +35,8 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True):
             given = getattr(self, name)
             items = () if given is None else (given,) if isinstance(given, str | int | float) else tuple(given)
             force_setattr(self, name, tuple(map(str, items)) if name == "missing" else items)
+        if self.encoding is not None:
+            try:
+                codecs.lookup(self.encoding)
+            except LookupError:
+                raise ValueError(f"the encoding {self.encoding!r} is unknown; give one such as cp1250") from None

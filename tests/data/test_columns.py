@@ -57,12 +57,12 @@ def test_row_numbers_names_and_dates_are_left_out_with_a_note(name, values, with
 @pytest.mark.parametrize(
     ("name", "values"),
     [
-        ("age", np.sort(SHUFFLED % 60)),
+        ("marker", CLASSES),
+        ("age", np.r_[np.sort(SHUFFLED[:100] % 60), np.sort(SHUFFLED[100:] % 60)]),
         ("hour", np.arange(ROWS) % 24),
         ("salary", SHUFFLED**2 * 7 + 20_000),
         ("ward_id", SHUFFLED % 6),
         ("acid", SHUFFLED**2),
-        ("depth", np.sort(NOISE)),
     ],
 )
 def test_measurements_stay(name, values, with_column):
@@ -117,8 +117,8 @@ def test_numbers_that_a_marker_made_text_are_numbers(with_column, decoded):
 
 
 def test_levels_that_mix_numbers_and_words_are_categories(with_column, decoded):
-    table = with_column(["0", "1", "2", "3+", "None"] * 40)
-    assert [row[0] for row in decoded(table)[:5]] == ["0", "1", "2", "3+", "None"]
+    table = with_column(["0", "1", "2", "3+", "many"] * 40)
+    assert [row[0] for row in decoded(table)[:5]] == ["0", "1", "2", "3+", "many"]
     assert "mixes numbers and words" in table.notes[0]
 
 
@@ -150,6 +150,9 @@ def test_labels_come_back_as_given(y, tmp_path, read):
         (("TRUE", "false"), [True, False]),
         (("01", "1"), ["01", "1"]),
         ((" a", "2"), ["a", "2"]),
+        (("730000000000045006", "730000000000045007"), [730000000000045006, 730000000000045007]),
+        (("9" * 20, "9" * 19 + "8"), ["9" * 20, "9" * 19 + "8"]),
+        (("None", "mild"), ["None", "mild"]),
         (("0.5", "2"), [0.5, 2.0]),
     ],
 )
@@ -169,11 +172,15 @@ def test_categories_that_look_alike_get_a_note(write):
 
 
 @pytest.mark.parametrize("estimator", ["DecisionListMachine", "PNormPerceptron"])
-def test_a_category_spelt_unlike_the_models_gets_a_note(estimator, write):
+def test_a_category_spelt_unlike_the_models_is_named(estimator, write):
     rows = "site,y\n" + "lung,1\nliver,0\n" * 50
     model = getattr(dlmdist, estimator)().fit(write(rows), "y").model_
     assert not open_matching(write(rows), model.schema, model=model).notes
-    assert "are two categories" in open_matching(write(rows.upper()), model.schema, model=model).notes[0]
+    both = open_matching(write(rows + "LUNG,1\nLIVER,0\n"), model.schema, model=model)
+    assert "are two categories" in both.notes[0]
+    for other in (rows.upper(), rows.replace("u", "ü").replace("ive", "ivé")):
+        with pytest.raises(ValueError, match="where the model knows"):
+            open_matching(write(other), model.schema, model=model)
 
 
 @pytest.mark.parametrize(

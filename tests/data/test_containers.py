@@ -44,6 +44,12 @@ def two_files(frame, folder):
     return folder
 
 
+def many_files(frame, folder):
+    for start in range(0, len(frame), 20):
+        frame[start : start + 20].to_csv(folder / f"{start:04}.csv", index=False)
+    return folder
+
+
 def url(frame, folder):
     with fsspec.open(f"memory://{folder.name}/t.parquet", "wb") as stream:
         frame.to_parquet(stream)
@@ -76,6 +82,9 @@ FRAMES = {
     "xz": csv_through(lzma.compress),
     "zstd": csv_through(lambda data: pa.compress(data, "zstd", asbytes=True)),
     "zip": saved(lambda frame, path: frame.to_csv(path, index=False, sep="\t"), "t.tsv.zip"),
+    "workbook": saved(lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1), "t.xlsx"),
+    "dicts": lambda frame, _: frame.to_dict("records"),
+    "many files": many_files,
     "folder": two_files,
     "pattern": lambda frame, folder: f"{two_files(frame, folder)}/[abc].*",
     "url": url,
@@ -149,7 +158,7 @@ def test_labels_beside_a_table_of_unknown_length(labels, patients, tmp_path, rea
 
 
 def test_workers_read_their_own_parts(client, patients, patient_rows, tmp_path, decoded, small_parts):
-    for container in ("dask", "parquet", "csv", "arrow"):
+    for container in ("many files", "dask", "parquet", "csv", "arrow"):
         assert decoded(open_table(FRAMES[container](patients, tmp_path), "outcome")) == patient_rows
     frame = dd.from_pandas(patients, npartitions=3)
     assert decoded(open_table(frame.drop(columns="outcome"), frame["outcome"])) == patient_rows
@@ -245,6 +254,66 @@ def test_arff(write, decoded, read):
     assert table.schema.names == ("a b", "level")
     assert decoded(table) == [[1.5, "1"], [None, None]]
     assert read(table).label_values().tolist() == ["no", "oh yes"]
+
+
+def test_arff_as_weka_reads_it(write, decoded, read):
+    path = write(
+        "@relation\tr\n@attribute v integer [0,100]\n@attribute y{no,yes}\n@data\n"
+        "0.4,yes,\n7 no % a remark\n3,yes,{2.5}\n{0 9}\n{1 yes}, {4}\n"
+    )
+    table = open_table(path, "y")
+    assert decoded(table) == [[0.4], [7], [3], [9], [0]]
+    assert read(table).label_values().tolist() == ["yes", "no", "yes", "no", "yes"]
+    assert read(table).weights.tolist() == [1, 1, 2.5, 1, 4]
+    assert read(open_table(path, "y", ignore="row weight")).weights is None
+
+
+def test_a_compressed_libsvm_file_is_decompressed_once_in_a_pass(write, read, small_parts):
+    table = open_table(write(gzip.compress(b"1 1:0.5 3:2\n-1 2:1\n" * 900)), None)
+    assert len(table.parts) == 1
+    assert read(table).features.toarray().tolist() == [[0.5, 0, 2], [0, 1, 0]] * 900
+    assert table.schema.name(2) == "x3"
+
+
+def test_every_partition_of_a_folder_is_read(tmp_path, decoded):
+    sources = ["_tmp", "app.log", "b.json"]
+    pd.DataFrame({"x": [0.5, 1.5, 2.5], "y": 0, "_src": sources}).to_parquet(tmp_path / "t", partition_cols=["_src"])
+    assert decoded(open_table(tmp_path / "t", "y")) == [[0.5, "_tmp"], [1.5, "app.log"], [2.5, "b.json"]]
+
+
+@pytest.mark.parametrize(
+    ("log", "data"),
+    [("_delta_log/0.json", "k=1/a.csv"), (".hoodie/1.commit", "a.csv"), ("metadata/v1.metadata.json", "data/a.csv")],
+)
+def test_a_table_that_keeps_deleted_files_is_refused(log, data, write, tmp_path):
+    write("{}", log)
+    path = write("x,y\n1,a\n", data)
+    for given in (tmp_path, tmp_path / "**" / "*.csv"):
+        with pytest.raises(ValueError, match="include deleted rows"):
+            open_table(given, "y")
+    assert open_table(path, "y").schema.names == ("x",)
+
+
+def test_an_object_store_folder_with_its_own_empty_key(decoded, monkeypatch):
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        address = "http://{}:{}".format(*server.get_host_and_port())
+        monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": address, "key": "k", "secret": "s"})
+        store = fsspec.filesystem("s3")
+        store.mkdir("bucket")
+        store.call_s3("put_object", Bucket="bucket", Key="data/", Body=b"")
+        store.pipe("bucket/data/a.csv", b"x,y\n1.5,a\n")
+        monkeypatch.setattr("dlmdist.data.files._CARRIED_BYTES", 0)
+        table = open_table("s3://bucket/data", "y")
+        assert decoded(table) == [[1.5]]
+        store.pipe("bucket/data/a.csv", b"x,y\n2.5,a\n")
+        with pytest.raises(ValueError, match="changed while it was in use"):
+            decoded(table)
+    finally:
+        server.stop()
 
 
 @pytest.mark.parametrize("encode", [bytes, gzip.compress])

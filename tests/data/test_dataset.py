@@ -1,14 +1,18 @@
 """Passes over a table whose parts come as several blocks."""
 
+import os
 import pickle
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+import zarr
 
 from dlmdist.data.blocks import Block, join
+from dlmdist.data.files import list_files
 from dlmdist.data.opening import open_matching, open_table
 from dlmdist.engine import dataset as datasets
 from dlmdist.engine.dataset import Dataset
@@ -128,3 +132,46 @@ def test_labels_selected_from_a_parquet_folder_by_dask(as_array, frame, tmp_path
     block = join(list(Dataset(table, Runner()).blocks()))
     assert np.array_equal(block.features, X)
     assert block.label_values().tolist() == frame["label"].tolist()
+
+
+WRITERS = SAVERS | {
+    "npy": lambda frame, path: np.save(path.open("wb"), frame.to_numpy()),
+    "zarr": lambda frame, path: zarr.create_array(path, data=frame.to_numpy(), chunks=(100, 4), overwrite=True),
+    "feather": lambda frame, path: frame.reset_index(drop=True).to_feather(path),
+}
+
+
+@pytest.mark.parametrize("change", ["cut short", "reordered within its classes"])
+@pytest.mark.parametrize("writer", WRITERS)
+def test_input_that_changes_between_passes_is_refused(writer, change, frame, tmp_path, small_parts, too_large_to_keep):
+    frame = frame.assign(label=np.repeat([0.0, 1.0], 300))
+    WRITERS[writer](frame, tmp_path / "t")
+    os.utime(tmp_path / "t", (0, 0))
+    dataset = Dataset(open_table(tmp_path / "t", 4), Runner())
+    assert sum(len(rows) for _, rows in dataset.map(placed)) == 600
+    WRITERS[writer](frame[:400] if change == "cut short" else frame.sort_values(["label", "a"]), tmp_path / "t")
+    with pytest.raises(ValueError, match="changed"):
+        dataset.map(placed)
+
+
+def test_another_node_may_have_its_own_copy(frame, tmp_path, small_parts):
+    frame.to_csv(tmp_path / "t", index=False)
+    (file,) = list_files([tmp_path / "t"])
+    staged = replace(file, version=file.version | {"mtime": 0}, listed_on="login", listed_at=file.listed_at + 1)
+    staged.check_unchanged()
+    with pytest.raises(ValueError, match="changed"):
+        replace(staged, listed_at=0).check_unchanged()
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], [3, 2**57 + 1], [True, False]])
+@pytest.mark.parametrize("saver", [None, *SAVERS])
+def test_rows_without_a_label_are_skipped_and_counted(saver, labels, frame, tmp_path, small_parts, too_large_to_keep):
+    frame["label"] = pd.Series(labels * 300, dtype=object).mask(frame.index % 50 == 7, None)
+    if saver:
+        SAVERS[saver](frame, tmp_path / "t")
+    dataset = Dataset(open_table(tmp_path / "t" if saver else frame, "label", weights=np.arange(600)), Runner())
+    with pytest.warns(UserWarning, match="12 rows have no label"):
+        assert dataset.rows == 588
+    block, kept = dataset.hold_rows(np.arange(588)), frame.dropna()
+    assert block.features.tolist() == kept[list("abc")].to_numpy().tolist()
+    assert (block.label_values().tolist(), block.weights.tolist()) == (kept["label"].tolist(), kept.index.tolist())

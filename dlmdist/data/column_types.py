@@ -1,0 +1,145 @@
+"""What a column holds, judged from a sample of its values.
+
+In a table sorted by class, a column that only numbers or names the rows predicts the training labels, and nothing else.
+"""
+
+import re
+from collections import Counter
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dlmdist.data import cells, dates
+from dlmdist.data.numbers import formatted_number, means_no_number, numbers, plain_numbers, plain_pattern
+from dlmdist.data.source import Source, Storage
+
+FEW_ROWS = 20
+"""Below this, values alone do not show that a column numbers, names or orders the rows."""
+_STRAY_WORDS = 3
+"""Up to so many different words among numbers are mistakes."""
+_FEW_NUMBERS = 10
+"""Up to so many different numbers may be levels."""
+
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.1")
+IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|identifier)|id[\W_].*|index|idx|level_0|#|no\.?|nr\.?|name|key|obs"
+    r"|(row|sample|case|record|serial|subject|patient)[\W_]?(code)?[\W_]?(s|id|number|num|nbr|no\.?|names?)?)"
+    rf"|.*[a-z](Id|ID)|{_INDEX.pattern}"
+)
+
+
+class ColumnType(NamedTuple):
+    name: Literal["number", "category", "boolean", "digits", "mixture", "date", "names", "counter", "index", "empty"]
+    """`digits` are stored as text, and a `mixture` has too many words among its numbers for them to be mistakes."""
+    unit: str | None = None
+    """For numbers that are not written plainly, their unit or currency, which may be empty."""
+    is_sorted: bool = False
+
+
+def column_type(source: Source, column: int, storage: Storage, sample: pa.Array, *, keep: bool) -> ColumnType:
+    """With `keep`, the column is not examined for row names and numbers."""
+    name = source.names[column] if source.names and not keep else ""
+    if storage in (Storage.DATE, Storage.BOOLEAN):
+        return ColumnType("date" if storage == Storage.DATE else "boolean")
+    if column in source.index and not keep:
+        return ColumnType("index")
+    values = plain_numbers(sample, source.decimal) if storage in (*range(Storage.BOOLEAN), Storage.UNTYPED) else None
+    found = ColumnType("number")
+    if values is None or (storage == Storage.UNTYPED and sample.null_count == len(sample)):
+        sample = cells.trimmed(sample) if storage > Storage.FLOAT64 else sample
+        if (
+            storage > Storage.FLOAT64
+            and (found := _of_text(name, storage, sample, source.decimal, keep)).name != "number"
+        ):
+            return found
+        try:
+            values = numbers(sample, source.decimal, found.unit)
+        except cells.CellError:  # reading the column will name the cell and its row
+            return found
+    values = values[~np.isnan(values)].astype(np.float64)
+    if keep or not len(values) or np.isinf(values).any():
+        return found
+    if found.unit is None and (values == np.floor(values)).all():
+        if IDENTIFIER.fullmatch(name) and _is_identifier(name, len(np.unique(values)), len(values)):
+            return ColumnType("index")
+        if _numbers_rows(values, source.is_array, is_leading=column == 0 and not source.names and not source.is_array):
+            return ColumnType("counter")
+    return found._replace(is_sorted=is_sorted(values))
+
+
+def is_sorted(values: np.ndarray) -> bool:
+    """Whether they nearly always rise, or fall, both from row to row and over a third of the rows."""
+    if len(values) < FEW_ROWS:
+        return False
+    steps, third = np.sign(np.diff(values)), len(values) // 3
+    direction = np.sign(steps.sum())
+    if direction * steps.sum() < max(0.8 * np.count_nonzero(steps), _FEW_NUMBERS):
+        return False
+    return bool(np.mean(direction * (values[third:] - values[:-third]) > 0) >= 0.9)
+
+
+def _is_identifier(name: str, distinct: int, rows: int) -> bool:
+    return bool(_INDEX.fullmatch(name) or (IDENTIFIER.fullmatch(name) and distinct > max(2, rows / 2)))
+
+
+def _numbers_rows(values: np.ndarray, is_array: bool, *, is_leading: bool) -> bool:
+    """For whole numbers. `is_leading` is for the first column of a table without a header."""
+    rows = len(values)
+    if rows < FEW_ROWS or np.ptp(values) + 1 < rows / 6:  # so narrow a range fails every test below
+        return False
+    steps, distinct = np.diff(values), len(np.unique(values))
+    if (steps > 0).all() or (steps < 0).all():  # with uneven steps, a table may be sorted by a measurement
+        return is_array or is_leading or bool(np.mean(steps == np.median(steps)) >= 0.9)
+    restarts = np.mean(steps == 1) >= 0.9 and distinct > max(31, rows / 6)
+    # Measurements over so narrow a range would repeat: a dozen equal pairs are expected.
+    is_shuffled = distinct == rows and rows * rows / 2 > 12 * (np.ptp(values) + 1)
+    return bool(restarts or is_shuffled or (is_leading and distinct >= 0.9 * rows and values.min() >= 10_000))
+
+
+def are_digits(texts: pa.Array, pattern: str = r"^-?\d+$") -> bool:
+    return bool((cells.matches(texts, pattern) | cells.missing(texts)).all())
+
+
+def text_counts(texts: pa.Array) -> Counter[str]:
+    """How often each text occurs, without the markers of a missing value."""
+    found, codes = cells.distinct(texts)
+    counts = np.bincount(codes[codes >= 0], minlength=len(found)).tolist()
+    return Counter({text: count for text, count in zip(found, counts, strict=True) if text not in cells.MISSING})
+
+
+def _of_text(name: str, storage: Storage, texts: pa.Array, decimal: str | None, keep: bool) -> ColumnType:
+    counts = text_counts(texts)
+    if not counts:
+        return ColumnType("empty")
+    if {text.lower() for text in counts} <= cells.BOOLEANS.keys():
+        return ColumnType("boolean")
+    if _is_identifier(name, len(counts), counts.total()):
+        return ColumnType("index")
+    found = ColumnType("category") if storage == Storage.CATEGORY else _by_spelling(counts, decimal)
+    if found.name == "number" and storage == Storage.TEXT and are_digits(texts):
+        found = ColumnType("digits")
+    names_rows = counts.total() >= FEW_ROWS and len(counts) >= 0.9 * counts.total()
+    return ColumnType("names") if names_rows and not keep and found.name not in ("number", "date") else found
+
+
+def _by_spelling(counts: Counter[str], decimal: str | None) -> ColumnType:
+    different, rows = cells.from_texts(counts), counts.total()
+    if np.array(list(counts.values()))[cells.matches(different, dates.DATE)].sum() >= 0.9 * rows:
+        return ColumnType("date")
+    is_plain = cells.matches(different, plain_pattern(decimal)).tolist()
+    plain = {text for text, is_number in zip(counts, is_plain, strict=True) if is_number}
+    others = {text for text in counts if text not in plain and not means_no_number(text)}
+    # A number with the wrong decimal mark is no word either. Reading the column will refuse it.
+    units = {text: read[1] for text in others if (read := formatted_number(text, ".") or formatted_number(text, ","))}
+    unit, marked = Counter(filter(None, units.values())).most_common(1)[0] if any(units.values()) else ("", 0)
+    unit = unit if marked >= 0.9 * sum(map(bool, units.values())) and 2 * marked >= len(plain) + len(units) else ""
+    formatted = {text for text, own in units.items() if own in ("", unit) or not own.isalpha()}
+    numeric, words = (sum(counts[text] for text in texts) for texts in (plain | formatted, others - formatted))
+    is_varied = len(plain) + len(units) > _FEW_NUMBERS
+    if numeric <= words and not is_varied:
+        return ColumnType("category")
+    if len(others - formatted) > _STRAY_WORDS or not (is_varied or words <= max(1, 0.02 * rows)):
+        return ColumnType("mixture")
+    is_clear = formatted and (plain or any(formatted_number(text, decimal) for text in formatted))
+    return ColumnType("number", unit if is_clear else None)

@@ -1,0 +1,85 @@
+"""Dates as seconds on the wall clock, and the hour, weekday and month that follow from them."""
+
+import re
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dlmdist.data import cells
+from dlmdist.data.blocks import Block
+from dlmdist.data.numbers import means_no_number, numbers
+from dlmdist.data.schema import MONTHS, WEEKDAYS, DateColumn, category_code
+
+_MONTH_NUMBERS = {month[:3].lower(): str(number) for number, month in enumerate(MONTHS, 1)}
+_MONTH = rf"(?:{'|'.join(_MONTH_NUMBERS)})[a-z]*\.?"
+_DAY = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
+)
+_CLOCK = r"(?P<H>\d\d?):(?P<M>[0-5]\d)(?::(?P<S>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|[-+]\d\d:?\d*)?"
+DATE = rf"(?i)^(?P<day>{_DAY})?(?:(?:^|[t, ]+){_CLOCK})?$"
+_ORDERS = {r"^(1[3-9]|[23]\d)[-/.]\d": True, r"^\d\d?[-/.](1[3-9]|[23]\d)[-/.]": False, r"^\d\d?\.\d": True}
+UNORDERED = r"^\d\d?[-/.]\d"
+"""Matches dates that may start with the day or with the month."""
+
+
+def is_day_first(column: Any) -> bool | None:
+    """Whether the day comes before the month, as 31/12/2020 or dots between the numbers show. None if nothing does."""
+    texts = cells.trimmed(column)
+    return next((answer for pattern, answer in _ORDERS.items() if cells.matches(texts, pattern).any()), None)
+
+
+def _days(text: str, day_first: bool | None) -> float:
+    """Since 1970. NaN stands for a date that does not exist, and infinity for one that is ambiguous."""
+    first, second, year = re.findall(r"\d+|[a-z]+", text.lower()) or ("1970", "1", "1")
+    if len(first) == 4 and first.isdigit():
+        year, month, day = first, second, year
+    elif first.isalpha() or second.isalpha():
+        month, day = (_MONTH_NUMBERS[first[:3]], second) if first.isalpha() else (_MONTH_NUMBERS[second[:3]], first)
+    elif day_first is None and int(first) != int(second):
+        return np.inf
+    else:
+        month, day = (second, first) if day_first else (first, second)
+    century = 0 if len(year) > 2 else 1900 if int(year) >= 69 else 2000
+    try:
+        return (date(century + int(year), int(month), int(day)) - date(1970, 1, 1)).days
+    except ValueError:
+        return np.nan
+
+
+def seconds(column: Any, day_first: bool | None) -> np.ndarray:
+    """Since 1970-01-01 00:00, and NaN where missing. A time without a date falls on that day."""
+    array = cells.plain(column)
+    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+        local = pc.local_timestamp(array) if getattr(array.type, "tz", None) else array
+        return numbers(local.cast(pa.timestamp("us"), safe=False).cast(pa.int64())) / 1e6
+    texts = cells.trimmed(array)
+    days, *clock, half = pc.extract_regex(texts, DATE).flatten()
+    hours, minutes, rest = (numbers(pc.utf8_lpad(pc.replace_substring(part, ",", "."), 1, "0")) for part in clock)
+    hours = np.where(cells.matches(half, "."), hours % 12 + 12 * cells.matches(half, "(?i)p"), hours)
+    found, codes = cells.distinct(days)
+    values = np.array([*(_days(text, day_first) for text in found), np.nan])[codes] * 86_400
+    cells.refuse(np.isinf(values), "holds {}, in which day and month could be swapped; write it as 2020-12-31", texts)
+    values[cells.matches(texts, "^$")] = np.nan
+    is_stray = np.isnan(values)
+    words, codes = cells.distinct(texts.filter(cells.whole(is_stray)))
+    is_stray[is_stray] = ~np.array([*map(means_no_number, words), True])[codes]
+    cells.refuse(is_stray, "should hold dates, but holds {}; write it as 2020-12-31", texts)
+    return np.asarray(values + 3600 * hours + 60 * minutes + rest)
+
+
+def derive(block: Block, column: DateColumn) -> None:
+    """Fills in a date's hour, weekday and month from its time."""
+    is_known = ~np.isnan(block.features[:, column.time])
+    times = np.floor(block.features[is_known, column.time]).astype(np.int64)
+    block.features[:, [column.hour, column.weekday, column.month]] = np.nan
+    block.features[is_known, column.hour] = times // 3600 % 24
+    weekdays = (times // 86_400 + 3) % 7  # 1970 began on a Thursday
+    months = times.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12
+    for feature, names, positions in ((column.weekday, WEEKDAYS, weekdays), (column.month, MONTHS, months)):
+        codes = [category_code(name) for name in names]
+        block.features[is_known, feature] = np.take(codes, positions)
+        block.categories.update(zip(codes, names, strict=True))
