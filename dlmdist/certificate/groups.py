@@ -17,8 +17,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dlmdist.certificate.row_hashes import hash_features, hash_rows, label_numbers, mix
+from dlmdist.certificate.row_hashes import hash_features, hash_rows, label_numbers
 from dlmdist.data.blocks import Block, join
+from dlmdist.data.digest import mix
 from dlmdist.engine.dataset import Dataset
 from dlmdist.scores.metric import is_dense
 
@@ -92,10 +93,13 @@ def _group_hashes(block: Block) -> np.ndarray:
 
 def _sample_block(block: Block, hashes: np.ndarray | None = None) -> _Sample:
     hashes = hash_rows(block) if hashes is None else hashes
-    smallest = np.unique(hashes[hashes != 0], return_counts=True)[0][: _sample_size(block)]  # counting makes it sort
-    candidates = np.flatnonzero((hashes != 0) & (hashes <= smallest.max(initial=0)))
-    rows = block.take(candidates[np.unique(hashes[candidates], return_index=True)[1]])
-    return _Sample(smallest, replace(rows, ids=None))
+    size = _sample_size(block)
+    for share in (2 * size / max(len(block), 1), 1):  # twice as many as needed will do, unless many rows repeat
+        candidates = np.flatnonzero((hashes != 0) & (hashes <= np.uint64(min(int(share * 2**64), 2**64 - 1))))
+        smallest, first = np.unique(hashes[candidates], return_index=True)
+        if len(smallest) >= size or share >= 1:
+            break
+    return _Sample(smallest[:size], replace(block.take(candidates[first[:size]]), ids=None))
 
 
 def _sample_size(block: Block) -> int:

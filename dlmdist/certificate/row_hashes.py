@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dlmdist.data.blocks import Block
+from dlmdist.data.digest import mix
 from dlmdist.data.schema import category_code
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.metric import is_dense, read_only
@@ -41,15 +42,6 @@ def label_numbers(block: Block) -> np.ndarray:
         numbers = np.array([category_code(each) if isinstance(each, str) else each for each in found.tolist()])[inverse]
     with np.errstate(over="ignore"):
         return np.asarray(numbers.astype(np.float32) + np.float32(0))
-
-
-def mix(words: np.ndarray) -> np.ndarray:
-    """A one-to-one scrambling of uint64 words that leaves 0 as it is."""
-    words = words * np.uint64(0x9E3779B97F4A7C15)
-    words ^= words >> np.uint64(32)
-    words *= np.uint64(0xD6E8FEB86659FD93)
-    words ^= words >> np.uint64(32)
-    return words
 
 
 @kernel

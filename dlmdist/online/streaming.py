@@ -76,7 +76,7 @@ def extend(
     for rows in filter(len, dataset.blocks()):
         progress("Learning", sketches[0].rows if sketches else 0, None)
         block = Block(rows.features, targets_of(rows, known), categories=rows.categories)
-        sketches = [combine([*sketches, sketch_block(rows, grouped=table.has_groups or grouping == "id")])]
+        sketches = [combine([*sketches, sketch_block(rows, grouped=table.has_groups or batch is not None)])]
         if run is None or first_rows is not None:
             block = block if first_rows is None else _join_any([first_rows, block])
             first_rows = block if len(block) < set_aside else None

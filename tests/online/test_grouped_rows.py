@@ -105,3 +105,13 @@ def test_a_certified_stream_refuses_old_groups_and_batches_without_groups():
     with pytest.raises(ValueError, match="needs the groups"):
         model.partial_fit(X, y)
     assert model.partial_fit(X, y, groups=subject + 80).certificate_.grouping == "groups"
+
+
+def test_a_certified_stream_refuses_a_second_visit_of_its_subjects():
+    def visit(seed):
+        X, y = noisy_plane(300, seed)
+        return pd.DataFrame(X).add_prefix("c").assign(y=y, patient=[f"p{row}" for row in range(300)])
+
+    model = PNormPerceptron(random_order=True).partial_fit(visit(0), "y", id="patient")
+    with pytest.raises(ValueError, match="same groups"):
+        model.partial_fit(visit(1), "y")
