@@ -57,7 +57,7 @@ def test_a_misspelt_bucket_is_named_and_not_created(s3, tmp_path, data, before):
     assert s3.ls("") == ["bucket"]
 
 
-@pytest.mark.parametrize("source", [pytest.param("s3://bucket/data", marks=pytest.mark.xfail), "s3://bucket/table.csv"])
+@pytest.mark.parametrize("source", ["s3://bucket/data", "s3://bucket/table.csv"])
 def test_data_is_read_from_a_bucket(s3, tmp_path, expected, source):
     Place(tmp_path).run("dlmdist", "train", source, *FIT, "-o", "model.json")
     assert saved(tmp_path / "model.json")["rules"] == expected["rules"]
