@@ -103,12 +103,13 @@ def fit_trees(data, warm, workers):
 
 def count_rounds(searches, workers):
     """For each search, what an average round takes. The coordinator's process also holds the scheduler."""
+    from dlmdist.search.refine.walk import CYCLE
+
     from dlmdist.data.opening import open_table
     from dlmdist.engine.dataset import Dataset
     from dlmdist.engine.runner import Runner
-    from dlmdist.search.refine.walk import CYCLE
     from dlmdist.search.training import train
-    from dlmdist.settings.lists import Settings
+    from dlmdist.settings.lists import ListSettings
 
     def count(stage, done, total):
         if stage in ("refining", "growing lists"):
@@ -124,7 +125,7 @@ def count_rounds(searches, workers):
         crew = coordinator.children()
         for name, (data, settings) in searches.items():
             counts = []
-            train(Dataset(open_table(data, "label"), Runner()), Settings(**settings), progress=count)
+            train(Dataset(open_table(data, "label"), Runner()), ListSettings(**settings), progress=count)
             steady = np.array(counts[max(1, len(counts) // 4) :])  # the first rounds load kernels and fill caches
             results[name] = (steady[-1] - steady[0]) / (len(steady) - 1) / (CYCLE if name == "refine" else 1)
     return results

@@ -7,6 +7,7 @@ from sklearn.datasets import load_breast_cancer
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.decision_list import Certificate, DecisionList, Distance, NamedRow, Rule, Training, Trial
+from dlmdist.rules.kinds import Ball, Halfspace, Hole, Threshold
 from dlmdist.storage.model_file import write_model
 
 settings.register_profile(
@@ -72,11 +73,11 @@ def make_list():
     def make(classes=("no", "yes"), names=("a", "b", "colour"), category="red", row_name=None):
         no, yes = classes
         rules = (
-            Rule("threshold", yes, (), None, 0, False, 0.1 + 8.2, None, 9, 1, (1, 9)),
-            Rule("threshold", no, (), 7, 2, True, None, category, 5, 0, (5, 0)),
-            Rule("ball", yes, (3,), None, None, None, 2.0, None, 4, 6, (6, 4)),
-            Rule("halfspace", no, (7, 3), None, None, None, -20.5, None, 3, 3, (3, 3)),
-            Rule("hole", no, (3,), None, None, None, 40.0, None, 0, 0, (0, 0)),
+            Rule((Threshold(column=0, below=False, threshold=0.1 + 8.2),), yes, 9, 1, (1, 9)),
+            Rule((Threshold(column=2, below=True, category=category, border=7),), no, 5, 0, (5, 0)),
+            Rule((Ball(anchors=(3,), threshold=2.0),), yes, 4, 6, (6, 4)),
+            Rule((Halfspace(anchors=(7, 3), threshold=-20.5),), no, 3, 3, (3, 3)),
+            Rule((Hole(anchors=(3,), threshold=40.0),), no, 0, 0, (0, 0)),
         )
         return DecisionList(
             Schema(3, names, (2,), "truth", row_name and "name"),

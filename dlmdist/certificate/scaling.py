@@ -6,6 +6,7 @@ import numpy as np
 
 from dlmdist.certificate.border_code import COLUMN_WEIGHTS, CONTRASTED, UNSCALED, WEIGHTED, Codebook, Scaling
 from dlmdist.scores.moments import Moments, column_moments
+from dlmdist.scores.sample import share_a_unit
 from dlmdist.scores.standardise import column_spreads
 
 
@@ -32,12 +33,6 @@ def column_scales(scaling: Scaling, book: Codebook, features: Any, labels: np.nd
 def fitted_rows(scaling: Scaling, book: Codebook) -> int:
     """How many first rows the scales were fitted to, labels and all. A list's errors on them would mislead."""
     return book.scaling_rows(scaling) if scaling.mode == CONTRASTED else 0
-
-
-def share_a_unit(ranges: np.ndarray) -> bool:
-    """Whether the columns look like pixels, or the coordinates of an embedding."""
-    ranges = ranges[ranges > 0]
-    return len(ranges) > 0 and bool(ranges.max() <= 3 * np.median(ranges))
 
 
 def _contrasted(moments: Moments, scales: np.ndarray) -> np.ndarray:

@@ -1,52 +1,110 @@
-"""Checks a model against its training data, trusting only its settings and its message."""
+"""Checks a model against its training data, trusting only its settings.
+
+A list with a compression certificate is rebuilt from its message. One with a held-out certificate is counted as it
+stands, and only repeating the search can show that it came from the other rows.
+"""
 
 import math
+from typing import Any
 
-from msgspec.structs import astuple
+import numpy as np
+from msgspec.structs import astuple, replace
 
+from dlmdist.certificate import border_decoding, list_code
 from dlmdist.certificate.counting import certify
-from dlmdist.certificate.decoding import decode
+from dlmdist.certificate.setup import Candidate, Setup
+from dlmdist.certificate.split import compression_split
+from dlmdist.data.classes import class_array
 from dlmdist.engine.dataset import Dataset
-from dlmdist.engine.runner import silent
-from dlmdist.engine.sample import draw
+from dlmdist.rules import views
 from dlmdist.rules.decision_list import Certificate, DecisionList
-from dlmdist.search.options import codebook, resolve
-from dlmdist.search.problem import Problem
-from dlmdist.settings.lists import Settings
+from dlmdist.search.options import certified_groups, codebook, resolve
+from dlmdist.settings.lists import ListSettings
+from dlmdist.settings.validation import validated
 
 
 class VerificationError(ValueError):
-    """The model is not the one that its message and these rows give."""
+    """The model is not the one that its settings and these rows give."""
 
 
 def verify(model: DecisionList, dataset: Dataset) -> Certificate:
-    classes, counts = dataset.class_counts
-    _require(
-        dataset.rows == model.training.rows,
-        f"the model was trained on {model.training.rows:,} rows, not {dataset.rows:,}",
-    )
+    classes, training = dataset.class_counts[0], model.training
+    _require(dataset.rows == training.rows, f"the model was trained on {training.rows:,} rows, not {dataset.rows:,}")
     _require(tuple(classes.tolist()) == model.classes, "the data has other classes than the model")
-    sample, pool, reference = model.training.draw
-    _require(
-        min(pool, reference) > 0 and max(pool, reference) <= sample <= dataset.rows,
-        "the model's draw does not fit its rows",
-    )
+    _require(_labels_survive(model), "the model's label type does not hold its classes")
     try:
-        options = resolve(Settings(**model.training.settings), model.schema, classes, counts)
-        book = codebook(options, model.schema, len(classes), model.training.draw)
-        problem = Problem(dataset, options, book, classes, draw(dataset.rows, sample, options.seed), None, silent)
-        decoded = decode(problem, model.message, problem.read_table)
+        setup = _setup(model, dataset)
+        candidate = _candidate(model, setup)
     except (TypeError, ValueError) as error:
-        raise VerificationError(f"the model's code cannot be decoded on this data: {error}") from error
-    rebuilt = certify(problem, [decoded])[0].model
-    _require(rebuilt.training.digest == model.training.digest, "these are not the training rows, in their order")
-    for part in ("default", "distance", "rules", "default_counts"):
-        _require(getattr(rebuilt, part) == getattr(model, part), f"the code gives other {part.replace('_', ' ')}")
-    # Names are for people, and the data may come without them.
-    stored, read = ([(row.position, *astuple(row)[2:]) for row in each.named_rows] for each in (model, rebuilt))
-    _require(stored == read, "the model's named rows differ from the data's")
-    _require(_agree(astuple(rebuilt.certificate), astuple(model.certificate)), "the recomputed certificate differs")
+        raise VerificationError(f"the model cannot be rebuilt on this data: {error}") from error
+    rebuilt = certify([(setup, candidate)])[0]
+    _require(rebuilt.training.digest == training.digest, "these are not the training rows, in their order")
+    _require(rebuilt.training.grouping == training.grouping, "these rows form other groups than in training")
+    require_same_list(model, rebuilt)
+    _require(views.class_counts(rebuilt).tolist() == views.class_counts(model).tolist(), "the rules' counts differ")
+    _require(rebuilt.rules == model.rules, "the rules' counts differ")
+    if training.format == 1:
+        rebuilt = replace(rebuilt, certificate=replace(rebuilt.certificate, rule_rates=()))
+    else:
+        for part in ("seal", "listed_rows", "search_counts", "sketch"):
+            is_same = getattr(rebuilt.training, part) == getattr(training, part)
+            _require(is_same, "the model is not the one that was counted on these rows")
+    _require(_agree(rebuilt.certificate, model.certificate), "the recomputed certificate differs")
     return rebuilt.certificate
+
+
+def require_same_list(model: DecisionList, rebuilt: DecisionList) -> None:
+    """Raises `VerificationError` unless all that a prediction depends on is the same."""
+    stored, found = ([(rule.tests, rule.output) for rule in each.rules] for each in (model, rebuilt))
+    _require(stored == found and model.default == rebuilt.default, "these rows give other rules")
+    _require(model.distance == rebuilt.distance, "these rows give another distance")
+    # Names are for people, and the data may come without them. A file of format 1 holds its border rows too.
+    borders = {test.border for test in model.tests} if model.training.format == 1 else set()
+    extra = borders - {row.position for row in rebuilt.named_rows}
+    rows, read = (
+        [(row.position, *astuple(row)[2:]) for row in each.named_rows if row.position not in extra]
+        for each in (model, rebuilt)
+    )
+    _require(rows == read, "the model's named rows differ from the data's")
+
+
+def _setup(model: DecisionList, dataset: Dataset) -> Setup:
+    training, classes = model.training, dataset.class_counts[0]
+    if training.grouping == "groups" and not dataset.table.has_groups:
+        raise ValueError("it was trained with groups; give them again")
+    settings = validated(ListSettings, training.settings)
+    groups = certified_groups(settings, dataset) if training.format > 1 else None
+    options = resolve(settings, model.schema, classes, dataset.rows, groups)
+    if model.certificate.method not in options.methods:
+        raise ValueError(f"its settings give no {model.certificate.method} certificate")
+    if training.format > 1:
+        return Setup.fixed(dataset, options, model.certificate.method, groups)
+    sample, pool, reference = training.draw
+    if not (min(pool, reference) > 0 and max(pool, reference) <= sample <= dataset.rows):
+        raise ValueError("its draw does not fit its rows")
+    split = compression_split(dataset.rows, None, sample, options.seed, format=1)
+    return Setup(
+        dataset, options, "compression", codebook(options, model.schema, len(classes), training.draw), classes, split
+    )
+
+
+def _candidate(model: DecisionList, setup: Setup) -> Candidate:
+    if setup.method == "compression":
+        if setup.options.greedy or model.training.format == 1:
+            return border_decoding.decode(setup, model.message, setup.read_table)
+        return list_code.decode(setup, list_code.list_code(setup, setup.read_table), model.message, setup.read_table)
+    anchors = np.array([row.position for row in model.named_rows], np.int64)
+    if np.isin(anchors, setup.split.held_out).any():
+        raise ValueError("one of its anchors is a held-out row")
+    rules, outputs = tuple(rule.tests for rule in model.rules), tuple(views.outputs(model).tolist())
+    return Candidate(rules, outputs, model.distance, setup.rows_at(anchors))
+
+
+def _labels_survive(model: DecisionList) -> bool:
+    try:
+        return [(type(label), label) for label in class_array(model).tolist()] == [(type(c), c) for c in model.classes]
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def _require(fact: bool, otherwise: str) -> None:
@@ -54,10 +112,12 @@ def _require(fact: bool, otherwise: str) -> None:
         raise VerificationError(otherwise)
 
 
-def _agree(ours: object, theirs: object) -> bool:
+def _agree(ours: Any, theirs: Any) -> bool:
     """Equal, but for the last digits, in which two machines' logarithms may differ."""
+    if hasattr(ours, "__struct_fields__") and type(ours) is type(theirs):
+        return _agree(astuple(ours), astuple(theirs))
     if isinstance(ours, tuple) and isinstance(theirs, tuple):
         return len(ours) == len(theirs) and all(map(_agree, ours, theirs))
     if isinstance(ours, float) and isinstance(theirs, float):
-        return math.isclose(ours, theirs, rel_tol=1e-9)
-    return ours == theirs
+        return math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-12)
+    return bool(ours == theirs)

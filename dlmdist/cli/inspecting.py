@@ -58,6 +58,7 @@ def verify(
     from dlmdist.engine.runner import Runner
     from dlmdist.report.guarantee import error_claim, guarantee
     from dlmdist.rules.decision_list import DecisionList
+    from dlmdist.search import training
     from dlmdist.storage.model_file import EditedModelError, read_model
 
     try:
@@ -65,7 +66,7 @@ def verify(
         if not isinstance(model, DecisionList):
             raise ValueError(f"only a decision list has a code to verify, and {model_file} is an on-line model")
         with opened(model, data, _label(model, label), workers, scheduler, scheduler_file) as table:
-            certificate = verification.verify(model, Dataset(table, Runner()))
+            certificate = training.verify(model, Dataset(table, Runner()))
     except (EditedModelError, verification.VerificationError) as error:
         raise RuntimeError(f"not verified: {error}") from error
     print("Verified: the code rebuilds these rules, and their errors on these rows give this certificate.")

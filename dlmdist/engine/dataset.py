@@ -63,6 +63,12 @@ class Dataset:
         jobs = [_job(function, (starts[i], *arguments), reader) for i, reader in enumerate(self._readers)]
         return list(chain.from_iterable(self.runner.map(_on_placed_blocks, jobs)))
 
+    def map_labels(self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
+        """Like `map`, but the blocks' features may be left out."""
+        starts = self.starts.tolist()
+        jobs = [_job(function, (starts[i], *arguments), reader) for i, reader in enumerate(self._label_readers)]
+        return list(chain.from_iterable(self.runner.map(_on_placed_blocks, jobs)))
+
     def blocks(self) -> Iterator[Block]:
         """All rows, brought to this process in order, a few blocks at a time."""
         for is_long, run in groupby(

@@ -14,20 +14,7 @@ from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Held, weigh
 from dlmdist.scores.metric import Metric, is_dense
 
-_SORTED_DRAW_ROWS = 1 << 20
 _DENSE_WIDTH, _DENSE_CELLS = 4096, 1 << 25
-
-
-def draw(rows: int, count: int, seed: int) -> np.ndarray:
-    """The first `count` positions of a random order. It uses raw PCG64 output, which NumPy never changes."""
-    stream = np.random.PCG64(seed)
-    if rows <= _SORTED_DRAW_ROWS or 4 * count > rows:
-        return np.argsort(stream.random_raw(rows), kind="stable")[:count]
-    drawn = np.empty(0, np.int64)
-    while len(drawn) < count:
-        drawn = np.concatenate([drawn, (stream.random_raw(2 * count) % np.uint64(rows)).astype(np.int64)])
-        drawn = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
-    return drawn[:count]
 
 
 def _is_small(rows: int, width: int) -> bool:

@@ -18,7 +18,8 @@ from dlmdist.report.progress import compile_notice, show_progress
 from dlmdist.rules import views
 from dlmdist.rules.decide import Decider
 from dlmdist.rules.decision_list import Certificate, DecisionList, Rule, Trial
-from dlmdist.settings.lists import Settings
+from dlmdist.settings.lists import DEFAULTS, ListSettings
+from dlmdist.settings.validation import validated
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,8 +32,17 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
 
     Parameters
     ----------
-    kinds : "auto", or some of ("ball", "hole", "halfspace", "threshold")
-        The kinds of rule. "auto" is all that the other settings allow.
+    kinds : "auto", or some of ("threshold", "set", "sum", "ball", "hole", "halfspace")
+        The kinds of test. "auto" is all that the other settings allow.
+    max_tests : "auto" or int
+        The most tests that one rule may AND together. "auto" is 4, or 1 for the greedy search.
+    certify : "auto", "held-out" or "compression"
+        The bound comes from rows that the search never sees, or from the length of the list's code. "auto" holds rows
+        out, and on a small table tries both. For the greedy search it is compression.
+    objective : "error" or "risk"
+        With "risk", the rules are strata of risk, and `predict_proba` ranks rows by their chance of each class.
+    min_recall : None or {class: share}
+        For two classes: find the most specific list whose recall of this class is certified to be at least the share.
     search : "auto", "refine" or "greedy"
         "greedy" only appends rules; "refine" also inserts, replaces and deletes them.
     penalty : "auto", a number, {class: number}, or a list of those
@@ -80,23 +90,31 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
     def __init__(
         self,
         *,
-        kinds: str | Sequence[str] = "auto",
-        search: str = "auto",
-        penalty: Any = "auto",
-        max_rules: int = 100,
-        select: str = "bound",
-        candidates: str | int = "auto",
-        constrained: bool = False,
-        metric: str = "euclidean",
-        metric_params: dict[str, float] | None = None,
-        scale: str = "auto",
-        class_weight: str | dict[Any, float] | None = None,
-        delta: float = 0.05,
-        random_state: int = 0,
+        kinds: str | Sequence[str] = DEFAULTS.kinds,
+        max_tests: str | int = DEFAULTS.max_tests,
+        max_rules: int = DEFAULTS.max_rules,
+        certify: str = DEFAULTS.certify,
+        objective: str = DEFAULTS.objective,
+        min_recall: dict[Any, float] | None = DEFAULTS.min_recall,
+        class_weight: str | dict[Any, float] | None = DEFAULTS.class_weight,
+        search: str = DEFAULTS.search,
+        penalty: Any = DEFAULTS.penalty,
+        select: str = DEFAULTS.select,
+        candidates: str | int = DEFAULTS.candidates,
+        constrained: bool = DEFAULTS.constrained,
+        metric: str = DEFAULTS.metric,
+        metric_params: dict[str, float] | None = DEFAULTS.metric_params,
+        scale: str = DEFAULTS.scale,
+        delta: float = DEFAULTS.delta,
+        random_state: int = DEFAULTS.random_state,
         verbose: bool = False,
         workdir: Any = None,
     ) -> None:
         self.kinds = kinds
+        self.max_tests = max_tests
+        self.certify = certify
+        self.objective = objective
+        self.min_recall = min_recall
         self.search = search
         self.penalty = penalty
         self.max_rules = max_rules
@@ -116,7 +134,9 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         self,
         X: Any,
         y: Any,
+        sample_weight: Any = None,
         *,
+        groups: Any = None,
         id: str | None = None,
         ignore: Sequence[str] = (),
         keep: Sequence[str] = (),
@@ -124,17 +144,38 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         missing: Sequence[str | float] = (),
         encoding: str | None = None,
     ) -> Self:
-        """Trains on an array, a table or paths. `y` is the labels, or the name of their column.
+        """Learn a list and its certificate.
 
-        `id` names a column of row names, and `ignore` columns to leave out. `keep` names columns to use although they
-        look like a clock, a counter or a name, and `categorical` columns whose numbers are codes. `missing` gives
-        further markers of a missing value, and `encoding` the encoding of text files.
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix, Dask collection, path or list of paths
+            The training rows.
+        y : array, or a column's name or position from 1
+            The labels.
+        sample_weight : array or column name, optional
+            Weights that steer the search. The certificate stays unweighted.
+        groups : array or column name, optional
+            The subject of each row. Whole groups are held out, and the certificate is about new groups.
+        id : column name, optional
+            A column of row names. Rows that share a name are one group.
+        ignore, keep, categorical : column names
+            Columns to leave out; to use although they look like a clock, a counter or a name; and whose numbers are
+            codes.
+        missing : sequence of str or float
+            Further markers of a missing value.
+        encoding : str, optional
+            The encoding of text files.
+
+        Returns
+        -------
+        self
         """
         from dlmdist.search.training import train
 
-        settings = Settings(**{name: getattr(self, name, None) for name in Settings.__struct_fields__})
+        settings = validated(ListSettings, {name: getattr(self, name, None) for name in ListSettings.__struct_fields__})
+        columns = {"id": id, "ignore": ignore, "keep": keep, "categorical": categorical}
         table = self._training_table(
-            X, y, id=id, ignore=ignore, keep=keep, categorical=categorical, missing=missing, encoding=encoding
+            X, y, sample_weight=sample_weight, groups=groups, missing=missing, encoding=encoding, **columns
         )
         with show_progress() if self.verbose else compile_notice() as progress:
             return self._adopt(train(Dataset(table, Runner()), settings, workdir=self.workdir, progress=progress))
@@ -194,11 +235,40 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         """
         return views.linear_threshold(self._model)
 
-    def verify(self, X: Any, y: Any) -> Certificate:
-        """Rebuilds the list from its code and its training data, and returns the recomputed certificate."""
-        from dlmdist.certificate.verification import verify
+    def counted_rows(self) -> np.ndarray:
+        """The training rows that the certificate counts.
 
-        return verify(self._model, Dataset(self._matching_table(X, y), Runner()))
+        Returns
+        -------
+        ndarray of int
+            Their positions from 0, in ascending order.
+        """
+        from dlmdist.certificate.split import counted_positions
+
+        return counted_positions(self._model)
+
+    def verify(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, repeat_search: bool = False
+    ) -> Certificate:
+        """Check the list against its training data, and raise ValueError if they do not match.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As they were given to `fit`. Columns of weights and groups are found again by themselves.
+        repeat_search : bool
+            Whether to train again and compare. Only this shows that a list with a held-out certificate came from the
+            other rows, and it needs the version of dlmdist that trained the list.
+
+        Returns
+        -------
+        Certificate
+            The certificate, recomputed.
+        """
+        from dlmdist.search.training import verify
+
+        table = self._matching_table(X, y, training_roles=True, groups=groups, weights=sample_weight)
+        return verify(self._model, Dataset(table, Runner()), repeat_search=repeat_search)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -236,19 +306,23 @@ class SetCoveringMachine(DecisionListMachine):
         self,
         *,
         form: str = "auto",
-        kinds: str | Sequence[str] = "auto",
-        search: str = "auto",
-        penalty: Any = "auto",
-        max_rules: int = 100,
-        select: str = "bound",
-        candidates: str | int = "auto",
-        constrained: bool = False,
-        metric: str = "euclidean",
-        metric_params: dict[str, float] | None = None,
-        scale: str = "auto",
-        class_weight: str | dict[Any, float] | None = None,
-        delta: float = 0.05,
-        random_state: int = 0,
+        kinds: str | Sequence[str] = DEFAULTS.kinds,
+        max_tests: str | int = DEFAULTS.max_tests,
+        max_rules: int = DEFAULTS.max_rules,
+        certify: str = DEFAULTS.certify,
+        objective: str = DEFAULTS.objective,
+        min_recall: dict[Any, float] | None = DEFAULTS.min_recall,
+        class_weight: str | dict[Any, float] | None = DEFAULTS.class_weight,
+        search: str = DEFAULTS.search,
+        penalty: Any = DEFAULTS.penalty,
+        select: str = DEFAULTS.select,
+        candidates: str | int = DEFAULTS.candidates,
+        constrained: bool = DEFAULTS.constrained,
+        metric: str = DEFAULTS.metric,
+        metric_params: dict[str, float] | None = DEFAULTS.metric_params,
+        scale: str = DEFAULTS.scale,
+        delta: float = DEFAULTS.delta,
+        random_state: int = DEFAULTS.random_state,
         verbose: bool = False,
         workdir: Any = None,
     ) -> None:
@@ -257,7 +331,7 @@ class SetCoveringMachine(DecisionListMachine):
         self.form = form
 
     def fit(self, X: Any, y: Any, **keywords: Any) -> Self:
-        if self.form is None:  # to `Settings`, that would mean a decision list
+        if self.form is None:  # to `ListSettings`, that would mean a decision list
             raise ValueError('form must be "auto", "conjunction" or "disjunction", not None')
         return super().fit(X, y, **keywords)
 

@@ -32,7 +32,7 @@ def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[int],
     for number, rule in enumerate(model.rules):
         names = ("near side", "far side") if rule.kind == "halfspace" else ("centre",)
         for position, role in (*zip(rule.anchors, names, strict=False), (rule.border, "border")):
-            if position is not None:
+            if position in words.rows:
                 roles.setdefault(position, []).append(f"{role} of rule\N{NO-BREAK SPACE}{number}")
     rows = [words.rows[position] for position in roles]
     images = _images(model, rows, shape)

@@ -12,7 +12,8 @@ from dlmdist.report.guarantee import error_claim, guarantee, percent_up
 from dlmdist.report.influence import cell
 from dlmdist.report.rule_words import RuleWords, likenesses, value_text
 from dlmdist.report.text import aligned, counted, exact, printable
-from dlmdist.rules.decision_list import DecisionList
+from dlmdist.rules.decision_list import DecisionList, Rule
+from dlmdist.rules.kinds import Test
 
 _WIDTH = 110
 _MOST_COLUMNS_TABULATED = 16
@@ -115,8 +116,9 @@ def evidence(model: DecisionList) -> str:
 def list_fields(model: DecisionList) -> dict[str, Any]:
     words, certificate = RuleWords(model), asdict(model.certificate)
     certificate["per_class"] = dict(certificate.pop("class_risks"))
+    certificate["rule_rates"] = list(map(asdict, certificate["rule_rates"]))
     return {
-        "rules": [{**asdict(rule), "test": words.test(rule)} for rule in model.rules],
+        "rules": [_rule_fields(rule) | {"test": words.test(rule)} for rule in model.rules],
         "default": model.default,
         "certificate": certificate,
         "classes": model.classes,
@@ -124,6 +126,12 @@ def list_fields(model: DecisionList) -> dict[str, Any]:
         "distance": asdict(model.distance),
         "named_rows": [asdict(row) for row in model.named_rows],
     }
+
+
+def _rule_fields(rule: Rule) -> dict[str, Any]:
+    tests = [test.fields() for test in rule.tests]
+    several = dict.fromkeys(Test.__struct_fields__) | {"kind": rule.kind, "anchors": rule.anchors}
+    return (tests[0] if len(tests) == 1 else several) | asdict(rule) | {"tests": tests}
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:

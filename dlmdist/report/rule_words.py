@@ -1,5 +1,6 @@
 """The parts of a decision list in words, for the terminal, the page and explanations alike."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -40,20 +41,12 @@ class RuleWords:
         return Influence(self.model)
 
     def test(self, rule: Rule) -> str:
-        """When the rule fires. Its threshold is given in full, so that this is exactly what predicts."""
-        if rule.column is not None:
-            subject, sign = self.model.schema.name(rule.column), "<" if rule.below else ">"
-            if rule.threshold is None:
-                return f"{subject} {'is' if rule.below else 'is not'} {value_text(rule.category)}"
-        else:
-            subject = " - ".join(f"D({self.row(anchor)})" for anchor in rule.anchors)
-            sign = ">" if rule.kind == "hole" else "<"
-        assert rule.threshold is not None
-        return f"{subject} {sign} {exact(rule.threshold)}"
+        """When the rule fires. Its numbers are given in full, so that this is exactly what predicts."""
+        return " and ".join(test.spell(English(self)) for test in rule.tests)
 
     def gloss(self, rule: Rule) -> str:
         """What a rule with anchors means, with the columns that matter most."""
-        if not rule.anchors:
+        if not rule.anchors or len(rule.tests) > 1:
             return ""
         likeness = ", ".join(f"{word} {self.row(anchor)}" for word, anchor in likenesses(rule))
         if formula := self._formula(rule):
@@ -145,6 +138,38 @@ class RuleWords:
         for name, weight in zip(others, weights[order[1:]] / lead, strict=True):
             first += f" {'+' if weight > 0 else '-'} {value_text(abs(weight), _GLOSS_DIGITS)} * {name}"
         return f"{first} {'>' if lead > 0 else '<'} {value_text(limit, _GLOSS_DIGITS)}"
+
+
+class English:
+    """The `Language` in which rules are shown."""
+
+    def __init__(self, words: RuleWords) -> None:
+        self.words, self.schema = words, words.model.schema
+
+    def column(self, column: int) -> str:
+        return self.schema.name(column)
+
+    def distance(self, anchor: int) -> str:
+        return f"D({self.words.row(anchor)})"
+
+    def weighted_sum(self, columns: Sequence[int], weights: Sequence[float]) -> str:
+        terms = [
+            f"{'-' if weight < 0 else '+'} {(exact(abs(weight)) + ' * ') * (abs(weight) != 1)}{self.column(column)}"
+            for column, weight in zip(columns, weights, strict=True)
+        ]
+        shown = terms if len(terms) <= 8 else [*terms[:4], f"+ {len(terms) - 4} smaller terms"]
+        return " ".join(shown).removeprefix("+ ")
+
+    def number(self, number: float, column: int | None = None) -> str:
+        return exact(number) if column is None else self.schema.format_value(column, number)
+
+    def comparison(self, score: str, below: bool, threshold: str, *, excluded: str | None = None) -> str:
+        return f"{score} {'<' if below else '>'} {threshold}"
+
+    def membership(self, column: int, categories: Sequence[str | None], inside: bool) -> str:
+        if len(categories) == 1:
+            return f"{self.column(column)} {'is' if inside else 'is not'} {value_text(categories[0])}"
+        return f"{self.column(column)} {'in' if inside else 'not in'} {{{', '.join(map(value_text, categories))}}}"
 
 
 def likenesses(rule: Rule) -> list[tuple[str, int]]:

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 
+from dlmdist.certificate.sketch import RowSketch
 from dlmdist.data.schema import Label, Schema
+from dlmdist.rules.kinds import AnyTest
 
 
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -12,29 +14,41 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Rule(Record, frozen=True):
-    """One test and its output. With D the model's distance, it fires on x when:
+    """It fires when all of its tests do.
 
-    ball       D(anchors[0], x) < threshold
-    hole       D(anchors[0], x) > threshold
-    halfspace  D(anchors[0], x) - D(anchors[1], x) < threshold
-    threshold  x[column] < threshold if `below`, else x[column] > threshold; never when x[column] is missing.
-               On a categorical column: x[column] is `category` if `below`, else it is not.
+    A rule of one test also has that test's fields: `anchors`, `border`, `column`, `below`, `threshold` and `category`,
+    and a set's `categories` or a sum's `weights`. A rule of several has all their anchors, and None for the rest.
     """
 
-    kind: Literal["ball", "hole", "halfspace", "threshold"]
+    tests: tuple[AnyTest, ...]
     output: Label
-    anchors: tuple[int, ...]
-    border: int | None
-    column: int | None
-    below: bool | None
-    threshold: float | None
-    """None on a categorical column."""
-    category: str | None
-    """On a categorical column, None stands for a missing value."""
     right: int
     wrong: int
     counts: tuple[int, ...]
-    """The training rows that it decides, by class."""
+    """The training rows that it decides, by class. Held-out rows are among them."""
+
+    @property
+    def kind(self) -> str:
+        return self.tests[0].kind if len(self.tests) == 1 else "and"
+
+    @property
+    def anchors(self) -> tuple[int, ...]:
+        return tuple(anchor for test in self.tests for anchor in test.anchors)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("border", "column", "below", "threshold", "category", "categories", "weights"):
+            raise AttributeError(f"a rule has no attribute {name!r}")
+        return getattr(self.tests[0], name, None) if len(self.tests) == 1 else None
+
+
+class RateInterval(Record, frozen=True):
+    """How often a rule's output is right on the counted rows that it decides, and certified limits for new rows."""
+
+    rows: int
+    rate: float | None
+    """None if it decides no counted row. With groups, each group that it decides counts once."""
+    low: float
+    high: float
 
 
 class Certificate(Record, frozen=True):
@@ -45,6 +59,13 @@ class Certificate(Record, frozen=True):
     nats: float
     class_risks: tuple[tuple[Label, float], ...]
     paper: float | None
+    method: Literal["held-out", "compression"] = "compression"
+    groups: int | None = None
+    """How many groups the counted rows form, if `risk` is a bound on the mean error of a new group."""
+    rule_rates: tuple[RateInterval, ...] = ()
+    """For each rule and then the default. They hold all together. A model of format 1 has none."""
+    recall: tuple[Label, float] | None = None
+    """The class and the share of `min_recall`."""
 
     @property
     def per_class(self) -> dict[Label, float]:
@@ -61,7 +82,7 @@ class Trial(Record, frozen=True):
 
 
 class NamedRow(Record, frozen=True):
-    """A training row that a rule names as anchor or border."""
+    """A training row that a test names as an anchor. A model of format 1 also holds its border rows."""
 
     position: int
     name: str | None
@@ -80,18 +101,37 @@ class Distance(Record, frozen=True):
 
 
 class Training(Record, frozen=True):
-    """What the list was trained on, and how."""
+    """What the list was trained on, and how. Predictions depend on none of it."""
 
     rows: int
     digest: str
+    """Of the rows and labels, in their order."""
     set_aside: int
-    """Rows that are not counted although no rule names them."""
+    """With the compression certificate, the rows that are not counted although they are no anchor or border."""
     settings: dict[str, Any]
-    """Keyword arguments for `Settings`."""
+    """Keyword arguments for `ListSettings`."""
     spreads: tuple[float, ...] | None
-    """Each column's standard deviation on a sample. Explanations use it; predictions do not."""
+    """Each column's standard deviation on a sample. Explanations use it."""
     draw: tuple[int, int, int] = (0, 0, 0)
     """How many first rows of the seeded draw form the sample, the pool of anchors and the reference rows."""
+    format: int = 2
+    """The format in which it was trained. Format 1 drew rows in another way, and had another code."""
+    seal: str = ""
+    """A checksum that ties all that a prediction depends on to the training rows."""
+    grouping: Literal["groups", "id", "copies"] | None = None
+    """What made several rows one draw, if anything did."""
+    weighted: bool = False
+    """Whether rows had sample weights."""
+    listed_rows: tuple[int, ...] = ()
+    """The positions of the counted rows if there is a `grouping`, and of the others for a compression certificate."""
+    class_weights: tuple[float, ...] = ()
+    """The weights under which the outputs were chosen, or nothing if they are all the same."""
+    search_counts: tuple[tuple[int, ...], ...] = ()
+    """With held-out rows: for each rule and then the default, the other rows that it decides, by class."""
+    sketch: RowSketch | None = None
+    """Hash counts by which `evaluate` recognises the training rows."""
+    equivalent_columns: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """For each column that a test cuts, the others that split the training rows alike."""
 
 
 class DecisionList(Record, frozen=True, tag_field="model", tag="decision_list"):
@@ -106,14 +146,18 @@ class DecisionList(Record, frozen=True, tag_field="model", tag="decision_list"):
     named_rows: tuple[NamedRow, ...]
     certificate: Certificate
     message: tuple[int, ...]
-    """The symbols from which, with the uncounted rows, a decoder rebuilds the list."""
+    """With the compression certificate, the symbols from which a decoder rebuilds the list."""
     history: tuple[Trial, ...]
     training: Training
 
+    @property
+    def tests(self) -> list[AnyTest]:
+        return [test for rule in self.rules for test in rule.tests]
+
     def used_columns(self) -> list[int]:
         """The features on which a prediction may depend."""
-        used = {rule.column for rule in self.rules if rule.column is not None}
-        if any(rule.kind != "threshold" for rule in self.rules):
+        used = {column for test in self.tests for column in test.named_columns}
+        if any(test.anchors for test in self.tests):
             scales = self.distance.scales or (1.0,) * self.schema.width
             used.update(column for column, scale in enumerate(scales) if scale)
         return sorted(used)

@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.certificate.border_code import BALL, HALFSPACE
+from dlmdist.rules.kinds import Test
 from dlmdist.scores.centring import centre_rows
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.metric import Metric, is_dense, read_only
+from dlmdist.scores.sources import FeatureScores
 
 _MOST_COLUMNS = 1 << 14
 _TILE_CELLS = 1 << 16
@@ -27,12 +28,14 @@ _LEAST_SIZE = 2.0**-40  # so that the slack outweighs all underflow
 
 
 class LinearTests:
-    def __init__(self, conditions: Sequence[Any], metric: Metric, anchors: Any) -> None:
+    def __init__(self, tests: Sequence[Test], source: FeatureScores) -> None:
         """`usable` tells whether the anchors and limits are ones for which the bound holds."""
-        kinds, firsts, seconds, limits = map(np.array, zip(*(condition[:4] for condition in conditions), strict=True))
-        paired = kinds == HALFSPACE
-        picked = anchors[np.concatenate([firsts, np.where(paired, seconds, firsts)])]
-        picked = picked if is_dense(picked) else picked.toarray()
+        metric = source.metric
+        signs = np.array([1 if test.fires_below else -1 for test in tests])
+        limits = signs * np.array([test.threshold for test in tests], np.float64)
+        paired = np.array([len(test.anchors) == 2 for test in tests])
+        anchors = [source.anchors[test.anchors[end]] for end in (0, -1) for test in tests]
+        picked = np.concatenate([anchor if is_dense(anchor) else anchor.toarray() for anchor in anchors])
         width = len(metric.scales)
         # Reading whole rows, with zeros for the columns that do not count, is several times as fast as a gather.
         self._columns = np.arange(width, dtype=np.uint32) if width <= 3 * len(metric.columns) else metric.columns
@@ -47,7 +50,7 @@ class LinearTests:
         if not self.usable:
             return
         self._shrink = 2.0 ** -math.ceil(math.log2(sizes.max()) / 2)
-        signs, area = np.where(paired | (kinds == BALL), 1, -1), self._shrink**2
+        area = self._shrink**2
         self._weights = (-2 * self._shrink * signs[:, None] * (near - paired[:, None] * far)).astype(np.float32)
         constants = (signs * (near_norms - paired * far_norms) - limits) * area
         self._terms = np.column_stack([signs * ~paired, constants, sizes * area + _LEAST_SIZE]).astype(np.float32)

@@ -18,12 +18,22 @@ def class_counts(model: DecisionList) -> np.ndarray:
 
 
 def probabilities(model: DecisionList) -> np.ndarray:
-    """The class counts plus one, with the output raised where needed so that it is the likeliest class."""
-    weights = class_counts(model) + 1.0
-    is_output = outputs(model)[:, None] == np.arange(len(model.classes))
+    """Each rule's class frequencies on the rows that were not held out, times the class weights if there were any.
+
+    Smoothing moves all frequencies alike, so it keeps their order. In the rare case that a rule's output is then not
+    its likeliest class, as after a tie or under a penalty, it is raised just above the others.
+    """
+    counts = np.array(model.training.search_counts or class_counts(model), np.float64)
+    classes, rows = len(model.classes), counts.sum(axis=1, keepdims=True)
+    floor = 1 / (counts.sum() + classes)
+    weights = (
+        np.divide(counts, rows, out=np.full_like(counts, 1 / classes), where=rows > 0) * (1 - classes * floor) + floor
+    )
+    weights *= model.training.class_weights or 1.0
+    is_output = outputs(model)[:, None] == np.arange(classes)
     best_other = np.where(is_output, 0, weights).max(axis=1)
     weights[is_output] = np.maximum(weights[is_output], best_other * _JUST_ABOVE)
-    return weights / weights.sum(axis=1, keepdims=True)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 def linear_threshold(model: DecisionList) -> tuple[list[int], int]:

@@ -9,7 +9,7 @@ import xxhash
 
 from dlmdist.engine.whole_file import PathLike, whole_file
 from dlmdist.rules.decision_list import DecisionList
-from dlmdist.storage import migrate_online
+from dlmdist.storage import migrate_lists, migrate_online
 
 FORMAT = 2
 
@@ -45,14 +45,18 @@ def read_model(path: PathLike) -> Any:
     intact = checksum == _checksum(fields)
     del fields["format"]
     try:
-        if version == 1 and fields["model"] == "online":
-            fields = migrate_online.upgrade(fields)
-        model = msgspec.convert(fields, _model_type(fields["model"]))
+        model = msgspec.convert(_upgraded(fields) if version == 1 else fields, _model_type(fields["model"]))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path} is damaged: a field of format {version} is missing or malformed ({error})") from None
     except msgspec.ValidationError as error:
         raise ValueError(f"{path} is damaged: {error}") from None
     if not intact:  # one changed digit would leave a certificate that is about another model
         raise EditedModelError(f"{path} was damaged or edited after it was saved: its checksum does not match")
     return model
+
+
+def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
+    return (migrate_lists if _model_type(fields["model"]) is DecisionList else migrate_online).upgrade(fields)
 
 
 def _model_type(tag: object) -> Any:

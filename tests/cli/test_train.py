@@ -10,7 +10,7 @@ import pytest
 
 from dlmdist import DecisionListMachine, SetCoveringMachine, load
 from dlmdist.cli.train import train
-from dlmdist.settings.lists import Settings
+from dlmdist.settings.lists import ListSettings
 
 TRAIN = ("train", "train.csv", "--label", "diagnosis", "-o", "model.json")
 
@@ -23,8 +23,8 @@ def files(tumours, tmp_path):
 
 def test_python_and_the_shell_have_the_same_settings_and_defaults():
     flags = inspect.signature(train).parameters
-    for name in Settings.__struct_fields__:
-        default = getattr(Settings(), name)
+    for name in ListSettings.__struct_fields__:
+        default = getattr(ListSettings(), name)
         assert flags[name].default == (None if name == "penalty" else default)
         for estimator in (DecisionListMachine(), SetCoveringMachine(form=None)):
             assert getattr(estimator, name, None) == default

@@ -34,7 +34,9 @@ def fitted(data):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [DecisionListMachine(), SetCoveringMachine()], ids=repr)
 def test_scikit_learns_checks(estimator):
-    results = check_estimator(estimator, on_fail=None)
+    reason = "weights steer the search, but repeating a row would change which rows are held out"
+    expected = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    results = check_estimator(estimator, expected_failed_checks=expected, on_fail=None)
     assert len(results) > 40
     assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from dlmdist.rules.firing import Condition
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD
 from dlmdist.rules import firing
-from dlmdist.rules.firing import Condition
 from dlmdist.rules.linear import LinearTests
 from dlmdist.scores.metric import Metric
 

@@ -28,7 +28,7 @@ def test_reindenting_is_not_damage(make_list, saved):
         (lambda text: text[:200], "not complete JSON"),
         (lambda text: '{"a":' + "[" * 100_000, "not complete JSON"),
         (lambda text: text.replace('"format": 2', '"format": 3'), "format 3, from a newer dlmdist"),
-        (lambda text: text.replace('"ball"', '"cube"'), r"rules\[2\].kind"),
+        (lambda text: text.replace('"ball"', '"cube"'), r"rules\[2\].tests\[0\].kind"),
         (lambda text: text.replace('"default":', '"fallback":'), "damaged.*(default|fallback)"),
         (lambda text: text.replace("-20.5", "-20.6"), "checksum"),
     ],

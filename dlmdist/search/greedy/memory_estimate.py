@@ -2,14 +2,10 @@
 
 import math
 
-from dlmdist.certificate.border_code import Codebook
-from dlmdist.data.schema import Schema
 from dlmdist.engine.resources import Resources, format_bytes
-from dlmdist.engine.workdir import Workdir
 from dlmdist.search.greedy.build_dlm import plan_runs
 from dlmdist.search.greedy.layout import CENTRES, COLUMNS, PAIRS, lay_out
-from dlmdist.search.options import Options
-from dlmdist.search.problem import Needs
+from dlmdist.search.problem import Needs, Problem
 
 _NAMES = {CENTRES: "centres", PAIRS: "pairs of anchors", COLUMNS: "numeric columns"}
 _MOST_CODES_PER_THREAD = {CENTRES: 2e14, PAIRS: 8e9, COLUMNS: 2e14}
@@ -17,8 +13,9 @@ _MOST_CODES_PER_THREAD = {CENTRES: 2e14, PAIRS: 8e9, COLUMNS: 2e14}
 _CODES_PER_SECOND = 5e8
 
 
-def needs(options: Options, book: Codebook, schema: Schema, have: Resources, workdir: Workdir | None) -> Needs:
+def needs(problem: Problem, have: Resources) -> Needs:
     """Estimate what the search would take, and raise ValueError if it would take too long."""
+    options, book, workdir = problem.options, problem.book, problem.workdir
     runs = len(plan_runs(options))
     layout, lines, disk = lay_out(options, book, runs, have), [], 0
     for anchors, each in layout.types.items():

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from dlmdist.engine.workdir import Checkpoint, fingerprint
+from dlmdist.search.geometry import choose_geometry
 from dlmdist.search.greedy.build_dlm import GrowingLists, RoundRecord, build_dlm
 from dlmdist.search.greedy.precomputed import table_digest
 from dlmdist.search.greedy.rule_search import RuleSearch
@@ -11,7 +12,8 @@ from dlmdist.search.greedy.worker.rows import RowOrder
 from dlmdist.search.problem import Geometry, Problem, Shortlist
 
 
-def search(problem: Problem, geometry: Geometry) -> Shortlist:
+def search(problem: Problem) -> Shortlist:
+    geometry = choose_geometry(problem, thoroughly=True)
     options, book, order = problem.options, problem.book, RowOrder.of(problem.labels, problem.positions)
     lists = GrowingLists(options, order, book.classes)
     key = "" if problem.workdir is None else _distances_key(problem, geometry)

@@ -67,7 +67,7 @@ class Selection:
         self.errors, self.named = tallies[:, ERRORS], tallies[:, NAMED].sum(axis=1)
         # Beyond the sample, rows are taken to err as the sample's counted rows do.
         counted, wrong = tallies[:, COUNTED], tallies[:, COUNTED_ERRORS]
-        self.counted = counted.sum(axis=1) + problem.dataset.rows - book.sample
+        self.counted = counted.sum(axis=1) + problem.split.readable - book.sample
         self.wrong = self._rescaled(wrong.sum(axis=1), counted.sum(axis=1))
         self.weighted = self._rescaled((wrong * self.weights).sum(axis=1), (counted * self.weights).sum(axis=1))
 
@@ -77,7 +77,7 @@ class Selection:
     def shortlist(self) -> Shortlist:
         """Return the best lists, and a history with the most accurate list of each size."""
         problem, select = self.problem, self.problem.options.select
-        count = 1 if problem.book.sample == problem.dataset.rows or select == "cv" else _FINALISTS
+        count = 1 if problem.book.sample == problem.split.readable or select == "cv" else _FINALISTS
         if select in ("cv", "none"):
             scores = ((self.held_out_errors if select == "cv" else self.errors) * self.weights).sum(axis=1)
         else:
@@ -98,7 +98,7 @@ class Selection:
         """
         book, options = self.problem.book, self.problem.options
         if options.select == "theorem1":  # it is never below the binomial bound at the price of the named rows
-            nats = np.array([log_choose(self.problem.dataset.rows, named) for named in range(self.named.max() + 1)])
+            nats = np.array([log_choose(self.problem.split.readable, named) for named in range(self.named.max() + 1)])
             nats = nats[self.named]
         else:  # the message names those rows, whether one by one or as a set
             nats = np.array([log_choose(book.pool, min(n, book.pool // 2)) for n in range(self.named.max() + 1)])
@@ -121,7 +121,8 @@ class Selection:
         if problem.options.select != "theorem1":
             return self._certificate(draft, counted, errors)
         return (
-            paper_bound(problem.book, problem.options, draft, self.labels, problem.dataset.rows, counted, errors) or 0.0
+            paper_bound(problem.book, problem.options, draft, self.labels, problem.split.readable, counted, errors)
+            or 0.0
         )
 
     def _certificate(self, draft: Draft, counted: int, errors: int) -> float:

@@ -1,129 +1,212 @@
-"""The default search: a walk of refinement on a board, and the lists from it that go to selection."""
+"""The default search from end to end: code the sample, refine a list on it, and go on to all rows if there are more."""
 
-import math
+import tempfile
+from contextlib import ExitStack
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dlmdist.certificate.border_code import THRESHOLD, Codebook, Draft
-from dlmdist.certificate.scaling import fitted_rows
-from dlmdist.data.schema import Schema
-from dlmdist.engine.board import (
-    Board,
-    board_bytes,
-    hold_board,
-    rank_columns,
-    sends_tiles,
-    tile_bytes,
-    tile_height,
-    tiles_at_once,
-)
-from dlmdist.engine.resources import Resources
+from dlmdist.certificate.list_code import list_code
+from dlmdist.certificate.tails import binomial_bound
+from dlmdist.data.blocks import Block
+from dlmdist.data.digest import DIGEST_MODULUS, digest_rows
 from dlmdist.engine.runner import Held
 from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
 from dlmdist.rules.decision_list import Trial
-from dlmdist.search.options import FOLDS, Options
-from dlmdist.search.problem import Geometry, Needs, Problem, Shortlist
-from dlmdist.search.refine import moves
-from dlmdist.search.refine.editor import Goal
-from dlmdist.search.refine.judge import Judge
-from dlmdist.search.refine.walk import CYCLE, Found, Walk, cycle, start_walk
+from dlmdist.rules.kinds import KINDS
+from dlmdist.scores.sample import CodedSample
+from dlmdist.search.geometry import choose_geometry
+from dlmdist.search.options import FOLDS
+from dlmdist.search.problem import FoundList, Geometry, Problem, Shortlist
+from dlmdist.search.refine.all_rows import AllRowsSearch
+from dlmdist.search.refine.coding import Coding, asks_for_distances, choose_columns, hold_coded_sample
+from dlmdist.search.refine.editor import ScoredList
+from dlmdist.search.refine.local_search import Schedule, SearchState, refine, refine_round, score, tidy
+from dlmdist.search.refine.objective import CompressionTerms, Objective, Tests
+from dlmdist.search.refine.proposals import editor_on
+from dlmdist.search.refine.recall import recall_ladder
+from dlmdist.search.refine.sharding import hold_shards
+from dlmdist.tune import T
 
-_SHARED_ROUND_ON_THREADS, _SHARED_ROUND_ON_WORKERS = 50_000, 600_000
-"""A round of fewer proposals times rows takes less time than sharing it out."""
-_PROPOSED_ROWS = 300_000_000
-_SHORTLIST = 3
-
-
-def needs(options: Options, book: Codebook, schema: Schema, have: Resources, workdir: Workdir | None) -> Needs:
-    memory = board_bytes(book) + (min(options.max_rules, 200) + 32 * have.threads_each) * book.sample
-    if book.kinds == (THRESHOLD,):
-        return Needs(memory, 0, ["each worker keeps the ranks of those rows in each column"])
-    cells, height, at_once = book.pool * book.sample, tile_height(book), tiles_at_once(book, have)
-    stored = workdir is not None and workdir.fits(4 * cells)
-    sent = not stored and sends_tiles(book, have)
-    memory += at_once * tile_bytes(book) + 4 * cells * sent
-    way = "stored for later runs" if stored else "computed once" if sent else "recomputed by each worker"
-    lines = [
-        f"{cells:,} distances in {-(-book.pool // height)} tiles of {height:,} x {book.sample:,}, {at_once} at a time",
-        f"they are {way}, and stay in memory",
-    ]
-    return Needs(memory, 4 * cells * stored, lines)
+_SHARED_ROWS_ON_THREADS, _SHARED_ROWS_ON_WORKERS = T("shared", 3000), 20_000
+"""On a smaller sample, a round takes less time than sharing it out."""
+_SCREENINGS = 3
+"""The columns of a wide table are chosen at most this often, each time for what the list has yet to explain."""
+_FULL_LENGTH_PRICE = 0.02
+"""With `select="none"`, tests cost this share of their price."""
+_CV_PRICES, _CV_EFFORT = (2.0, 1.0, 0.5), 0.15
+"""With `select="cv"`, each fold refines a list at each of these shares of the price in turn, with this effort."""
+_DISTANCE_EFFORT = 2.0
+"""Anchors are harder to place than cuts, so the search is this much more patient if it has no other tests."""
 
 
-def search(problem: Problem, geometry: Geometry) -> Shortlist:
-    runner, book, options = problem.runner, problem.book, problem.options
-    problem.progress("computing distances", 0, None)
-    lines = runner.hold(rank_columns, problem.sample, book)
-    board = hold_board(runner, problem.sample, lines, book, geometry.metric, problem.workdir)
-    skipped = fitted_rows(geometry.scaling, book)
-    goals = [
-        Goal(book, options.class_weights, options.max_rules, output, geometry.scaling, skipped)
-        for output in options.only_outputs
-    ]
-    walks = [_walk(problem, board, goal) for goal in goals]
-    found = sorted((each for walk in walks for each in walk.best_by_size.values()), key=Found.rank)
-    if options.select == "cv":
-        found = _cross_validated(problem, board, goals, walks)
-    judge = _judge(problem, goals[0])
-    history = [Trial(len(each.draft.clauses), *judge.estimate(each.draft, each.wrong)) for each in found]
-    on_a_sample = book.sample < problem.dataset.rows
-    return Shortlist([each.draft for each in found[: _SHORTLIST if on_a_sample else 1]], history)
-
-
-def _judge(problem: Problem, goal: Goal) -> Judge:
+def search(problem: Problem) -> Shortlist:
     options = problem.options
-    return Judge.of(goal, problem.labels, problem.dataset.rows, options.delta, options.select)
+    coding = Coding.of(options, problem.book)
+    geometry = Geometry.unscaled(problem)
+    if coding.anchors:
+        geometry = choose_geometry(problem, thoroughly=asks_for_distances(options))
+    refinement = _Refinement(problem, geometry, coding)
+    if options.min_recall is not None:
+        return refinement.recall_ladder(*options.min_recall)
+    results = [refinement.run(objective) for objective in refinement.objectives()]
+    best = min(results, key=lambda result: result.found.rank())
+    outputs = best.objective.outputs(np.array(best.found.totals))
+    history = [refinement.trial(best.objective, scored) for scored in best.seen]
+    return Shortlist([FoundList(best.found.rules, tuple(outputs.tolist()), geometry.scaling)], history)
 
 
-def _walk(problem: Problem, board: Held, goal: Goal) -> Walk:
-    runner, options, judge = problem.runner, problem.options, _judge(problem, goal)
-    key = ""
-    if problem.workdir is not None:
-        book = replace(problem.book, categorical=sorted(problem.book.categorical))  # type: ignore[arg-type]
-        digest = runner.call(getattr, problem.sample, "digest")
-        key = fingerprint("walk", digest, judge.rows, options, book, goal.scaling, goal.only_output, goal.held_out)
-    checkpoint = Checkpoint(problem.workdir, key)
-    walk: Walk = checkpoint.load(Walk) or start_walk(goal, judge, problem.labels)
-    limits, shared_round = (
-        _limits(problem.book),
-        _SHARED_ROUND_ON_WORKERS if runner.client else _SHARED_ROUND_ON_THREADS,
-    )
-    while (done := walk.share_done(*limits)) < 1:
-        problem.progress("refining", int(100 * done), 100)
-        if (len(walk.current.draft.clauses) + 9) * problem.book.sample < shared_round:
-            walk = runner.call(cycle, board, goal, judge, walk, options.seed)
-        else:
-            walk = cycle(board, goal, judge, walk, options.seed, runner)
-        checkpoint.save(walk, final=walk.share_done(*limits) >= 1)
-    return walk
+class _Result(NamedTuple):
+    objective: Objective
+    found: ScoredList
+    seen: list[ScoredList]
+    """The best list of each size."""
 
 
-def _limits(book: Codebook) -> tuple[int, int]:
-    """The most rounds and proposals. Wide tables get more, since their distances take most of the time anyway."""
-    rounds = CYCLE * min(40, max(8, math.isqrt(book.sample) // 3 - 2))
-    return rounds, int(_PROPOSED_ROWS * min(2, max(1, book.columns / 200)) / max(book.sample, 20_000))
+class _Refinement:
+    def __init__(self, problem: Problem, geometry: Geometry, coding: Coding) -> None:
+        self.problem, self.geometry, self.coding, self.runner = problem, geometry, coding, problem.runner
+        self.schedule = Schedule().scaled(1.0 if problem.options.uses_columns else _DISTANCE_EFFORT)
+        problem.progress("coding the sample", 0, None)
+        self.sample = self._first_sample = self._coded(np.zeros(len(problem.labels), int), ())
+
+    def _coded(self, decided: np.ndarray, rules: tuple[Tests, ...]) -> Held:
+        kept = {column for tests in rules for test in tests for column in test.named_columns}
+        columns = choose_columns(self.problem, self.coding.columns, decided, kept)
+        return hold_coded_sample(self.problem, self.geometry.metric, self.coding, columns)
+
+    def objectives(self) -> list[Objective]:
+        """One for a decision list, and one for each form of a set covering machine."""
+        problem, options, book, compression = self.problem, self.problem.options, self.problem.book, None
+        if problem.method == "compression":
+            code = list_code(problem, problem.read)
+            compression = CompressionTerms(code, self.geometry.scaling, book.sample, options.delta)
+        objective = Objective(
+            classes=book.classes,
+            kinds=tuple(KINDS[name] for name in options.kind_names),
+            max_rules=options.max_rules,
+            max_tests=options.max_tests,
+            columns=book.columns,
+            anchors=book.pool,
+            risk=options.risk,
+            price_factor=_FULL_LENGTH_PRICE if options.select == "none" else 1.0,
+            tries_distances=asks_for_distances(options),
+            compression=compression,
+        )
+        return [replace(objective, only_output=output) for output in options.only_outputs]
+
+    def run(self, objective: Objective) -> _Result:
+        self.sample = self._first_sample
+        if self.problem.options.select == "cv":
+            objective = replace(objective, price_factor=self._cross_validated_price(objective))
+        state = self._refine(objective, (), 0)
+        for screening in range(1, _SCREENINGS if 0 < self.coding.columns < self.problem.book.columns else 1):
+            before = state.best
+            if not self.runner.call(_has_errors, self.sample, objective, before.rules):
+                break
+            self.sample = self._coded(
+                self.runner.call(_deciding_rules, self.sample, objective, before.rules), before.rules
+            )
+            state = self._refine(objective, before.rules, screening)
+            if state.best.cost > before.cost - before.unit_price:
+                break
+        found = self.runner.call(tidy, self.sample, objective, state.best.rules)
+        if self.problem.uses_all_rows:
+            found = self._on_all_rows(objective, found)
+        return _Result(objective, found, list((state.best_by_size | {len(found.rules): found}).values()))
+
+    def _refine(self, objective: Objective, rules: tuple[Tests, ...], screening: int) -> SearchState:
+        problem, runner, seed = self.problem, self.runner, self.problem.options.seed + (screening << 32)
+        schedule = self.schedule.scaled(0.4 if screening else 1.0)
+        checkpoint = self._checkpoint("sample", objective, screening)
+        state: SearchState = checkpoint.load(SearchState) or SearchState.at(
+            runner.call(score, self.sample, objective, rules)
+        )
+        is_shared = problem.book.sample >= (_SHARED_ROWS_ON_WORKERS if runner.client else _SHARED_ROWS_ON_THREADS)
+        while not state.is_done(schedule):
+            problem.progress("refining", state.round, schedule.rounds)
+            arguments = (self.sample, objective, schedule, state, seed)
+            state = refine_round(*arguments, runner) if is_shared else runner.call(refine_round, *arguments)
+            checkpoint.save(state, final=state.is_done(schedule))
+        return state
+
+    def _on_all_rows(self, objective: Objective, start: ScoredList) -> ScoredList:
+        problem, store = self.problem, self.problem.workdir
+        problem.progress("coding all rows", 0, None)
+        table = "" if store is None else str(sum(problem.dataset.map(_digest, problem.classes)) % DIGEST_MODULUS)
+        with ExitStack() as cleanup:
+            if store is None and not problem.codes_fit:
+                store = Workdir(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dlmdist-")))
+            lines, shards = hold_shards(
+                problem, self.sample, self.geometry.metric, start.rules, store, table, problem.codes_fit
+            )
+            checkpoint = self._checkpoint("all rows", objective, table)
+            return AllRowsSearch(problem, objective, lines, shards).run(start.rules, checkpoint)
+
+    def _checkpoint(self, stage: str, objective: Objective, *more: object) -> Checkpoint:
+        problem, key = self.problem, ""
+        if problem.workdir is not None:
+            rows = self.runner.call(getattr, problem.sample, "digest"), problem.positions, problem.weights
+            schema = sorted(problem.book.categorical), problem.dataset.schema.dates
+            settings = problem.options, problem.method, problem.book.pool, objective.only_output, objective.price_factor
+            key = fingerprint(stage, *rows, schema, settings, self.geometry.scaling, self.schedule, *more)
+        return Checkpoint(problem.workdir, key)
+
+    def _cross_validated_price(self, objective: Objective) -> float:
+        self.problem.progress("cross-validating", 0, None)
+        schedule, seed = self.schedule.scaled(_CV_EFFORT), self.problem.options.seed
+        jobs = [(self.sample, objective, schedule, fold, seed) for fold in range(FOLDS)]
+        return _CV_PRICES[int(np.sum(self.runner.map(_fold_losses, jobs), axis=0).argmin())]
+
+    def recall_ladder(self, positive: int, share: float) -> Shortlist:
+        problem, objective = self.problem, self.objectives()[0]
+        problem.progress("refining", 0, None)
+        expected = problem.weighting.class_rows[positive] * len(problem.split.held_out) / problem.split.readable
+        ladder = self.runner.call(
+            recall_ladder, self.sample, objective, positive, share, expected, problem.options.seed
+        )
+        weights = [(1.0, weight)[:: 1 if positive else -1] if weight < np.inf else () for *_, weight in ladder]
+        scaling = self.geometry.scaling
+        return Shortlist([FoundList(*rung[:2], scaling, own) for rung, own in zip(ladder, weights, strict=True)], [])
+
+    def trial(self, objective: Objective, scored: ScoredList) -> Trial:
+        """A list's errors on all rows and its certificate, as its errors in the search suggest."""
+        problem, totals = self.problem, np.array(scored.totals)
+        outputs = objective.outputs(totals)
+        rows = totals / totals.sum(axis=0).clip(1e-300) * problem.weighting.class_rows
+        rate = 1 - rows[np.arange(len(rows)), outputs].sum() / sum(problem.weighting.class_rows)
+        counted, nats = len(problem.split.held_out), problem.choice_nats
+        if (terms := objective.compression) is not None:
+            counted = problem.split.readable
+            nats += terms.code.list_nats(scored.rules, outputs.tolist(), terms.scaling)
+        bound = binomial_bound(counted, round(rate * counted), nats, problem.options.delta)
+        return Trial(len(scored.rules), round(rate * problem.dataset.rows), bound)
 
 
-def _cross_validated(problem: Problem, board: Held, goals: list[Goal], walks: list[Walk]) -> list[Found]:
-    """The lists found on all rows, in order of the held-out errors of the best lists no longer than each."""
-    ranked = []
-    for goal, walk in zip(goals, walks, strict=True):
-        sizes = sorted(walk.best_by_size)
-        held_out = np.zeros(len(sizes))
-        for fold in range(FOLDS):
-            trial = _walk(problem, board, replace(goal, folds=FOLDS, held_out=fold))
-            fitted = [_best_up_to(trial, size) for size in sizes]
-            held_out += problem.runner.call(_errors, board, goal, [each.draft for each in fitted])
-            held_out -= [each.errors for each in fitted]
-        ranked += [(errors, size, _best_up_to(walk, size)) for errors, size in zip(held_out, sizes, strict=True)]
-    ordered = sorted(ranked, key=lambda entry: entry[:2])
-    return list({found.draft: found for _, _, found in ordered}.values())
+def _deciding_rules(sample: CodedSample, objective: Objective, rules: tuple[Tests, ...]) -> np.ndarray:
+    return editor_on(sample, objective, rules).decided.first
 
 
-def _best_up_to(walk: Walk, size: int) -> Found:
-    return min((found for length, found in walk.best_by_size.items() if length <= size), key=Found.rank)
+def _has_errors(sample: CodedSample, objective: Objective, rules: tuple[Tests, ...]) -> bool:
+    editor = editor_on(sample, objective, rules)
+    return bool((editor.totals * editor.losses).sum() > editor.scored().unit_price)
 
 
-def _errors(board: Board, goal: Goal, drafts: list[Draft]) -> np.ndarray:
-    return np.array([moves.stand(board, goal, draft).missed.sum() for draft in drafts])
+def _fold_losses(sample: CodedSample, objective: Objective, schedule: Schedule, fold: int, seed: int) -> list[float]:
+    """The loss on one fold, of lists that the other folds give at each price."""
+    in_fold = sample.all_rows % FOLDS == fold
+    training, testing = (sample.reweighted(sample.weights * flags) for flags in (~in_fold, in_fold))
+    rules: tuple[Tests, ...] = ()
+    losses = []
+    for factor in _CV_PRICES:
+        rules = refine(training, replace(objective, price_factor=factor), schedule, rules, seed + fold).rules
+        fitted, tested = (editor_on(rows, objective, rules) for rows in (training, testing))
+        losses.append(float((tested.totals * fitted.losses).sum()))
+    return losses
+
+
+def _digest(block: Block, start: int, classes: np.ndarray) -> int:
+    labels = block.class_indexes(classes)
+    weights = 0 if block.weights is None else digest_rows(block.weights[:, None], labels, start)
+    return digest_rows(block.features, labels, start) + weights

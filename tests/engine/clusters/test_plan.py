@@ -18,7 +18,7 @@ from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.resources import resources
 from dlmdist.engine.runner import Runner
 from dlmdist.search.training import plan_training
-from dlmdist.settings.lists import Settings
+from dlmdist.settings.lists import ListSettings
 
 TRAIN = ["--label=label", "--max-rules=2", "--scale=none", "-o", "model.json"]
 PEAK = """
@@ -38,7 +38,7 @@ def table(tmp_path_factory):
 
 def plan(data, labels="label", workdir=None, **settings):
     dataset = Dataset(open_table(data, labels), Runner(2, local=True), passes=False)
-    return plan_training(dataset, Settings(**settings), workdir=workdir)
+    return plan_training(dataset, ListSettings(**settings), workdir=workdir)
 
 
 def refusal(*arguments, **settings):
@@ -76,7 +76,7 @@ def test_a_huge_job_is_refused_unread_and_each_remedy_fits(search, monkeypatch):
 
     def try_with(mebibytes, candidates):
         monkeypatch.setattr("dlmdist.engine.clusters.limits.memory", lambda: mebibytes << 20)
-        return plan_training(dataset, Settings(kinds=("ball",), search=search, candidates=candidates))
+        return plan_training(dataset, ListSettings(kinds=("ball",), search=search, candidates=candidates))
 
     with pytest.raises(ValueError, match="400,000 anchors") as refused:
         try_with(2000, "all")
@@ -114,7 +114,7 @@ def test_wide_rows_give_one_model_whether_tiles_are_sent_or_not(client, monkeypa
     y = X[:, :100].sum(axis=1) > 0
     dataset = Dataset(open_table(X, y), Runner())
     settings = {"kinds": ("halfspace",), "max_rules": 1, "scale": "none", "candidates": 1000}
-    assert "computed once" in plan_training(dataset, Settings(**settings))
+    assert "computed once" in plan_training(dataset, ListSettings(**settings))
     sent = DecisionListMachine(**settings).fit(X, y)
     monkeypatch.setattr("dlmdist.engine.runner.active_client", lambda: None)
     assert sent.rules_

@@ -11,7 +11,8 @@ from dlmdist.data.opening import open_table
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner, silent
 from dlmdist.search.training import train
-from dlmdist.settings.lists import Settings
+from dlmdist.settings.lists import ListSettings
+from dlmdist.settings.validation import validated
 
 ROWS = 5000
 SEARCHING = ("refining", "growing lists")
@@ -42,7 +43,7 @@ class Job:
 
     def fit(self, workdir=None, progress=silent, *, data=None, runner=None, **changes):
         dataset = Dataset(open_table(self.data if data is None else data, "label"), runner or Runner())
-        return train(dataset, Settings(**self.settings | changes), workdir=workdir, progress=progress)
+        return train(dataset, validated(ListSettings, self.settings | changes), workdir=workdir, progress=progress)
 
     def arguments(self, *more):
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items()]

@@ -8,7 +8,7 @@ import pytest
 from search.greedy import oracle
 
 from dlmdist import DecisionListMachine, SetCoveringMachine
-from dlmdist.engine.sample import draw
+from dlmdist.certificate.draw import draw
 
 FORMS = {None: (None,), "auto": (0, 1), "conjunction": (0,), "disjunction": (1,)}
 PARAMS = {"rbf": {"gamma": 0.5}, "poly": {"gamma": 0.5, "degree": 2, "coef0": 1.0}}

@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+from dlmdist.scores.approximation import Approximation
+from dlmdist.scores.refine import gains
+from dlmdist.scores.refine.screening import Sketch, screen, transpose_top_bits
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from dlmdist.engine.sample import draw
-from dlmdist.scores.approximation import Approximation
+from dlmdist.certificate.draw import draw
 from dlmdist.scores.metric import Metric
 from dlmdist.scores.moments import column_moments
-from dlmdist.scores.refine import gains
-from dlmdist.scores.refine.screening import Sketch, screen, transpose_top_bits
 
 
 def test_gains_are_the_changes_in_errors_through_a_run_of_edits():

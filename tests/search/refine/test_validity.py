@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
+from dlmdist.certificate.decoding import decode
 from msgspec.structs import replace
 from scipy.stats import binom
 
 from dlmdist import DecisionListMachine, SetCoveringMachine
-from dlmdist.certificate.decoding import decode
+from dlmdist.certificate.draw import draw
 from dlmdist.certificate.verification import VerificationError
 from dlmdist.data.opening import open_table
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner, silent
-from dlmdist.engine.sample import draw
 from dlmdist.search.options import codebook, resolve
 from dlmdist.search.problem import Problem
-from dlmdist.settings.lists import Settings
+from dlmdist.settings.lists import ListSettings
 
 
 def population(rows, seed, width=4):
@@ -71,7 +71,7 @@ def test_anyone_can_recompute_the_risk_and_its_errors():
 def decoded_on(model, X, y):
     dataset = Dataset(open_table(X, y), Runner())
     classes, counts = dataset.class_counts
-    options = resolve(Settings(**model.training.settings), model.schema, classes, counts)
+    options = resolve(ListSettings(**model.training.settings), model.schema, classes, counts)
     book = codebook(options, model.schema, len(classes), model.training.draw)
     problem = Problem(dataset, options, book, classes, draw(len(y), book.sample, options.seed), None, silent)
     return decode(problem, model.message, problem.read_table)

@@ -1,0 +1,72 @@
+"""A test for being nearer to one training row than to another: `D(row 3) - D(row 9) < -1.5`."""
+
+import numpy as np
+
+from dlmdist.rules.kinds.anchored import AnchoredTest, best_side, gains_on_pool_rows
+from dlmdist.rules.kinds.slot import Slot
+from dlmdist.rules.kinds.test import Offer
+from dlmdist.scores.compiled import kernel
+from dlmdist.scores.gains import Gains
+from dlmdist.scores.histogram import add_histograms
+from dlmdist.scores.sample import AnchorPool
+
+_CODES = 33
+_TURNS = 3
+
+
+class Halfspace(AnchoredTest, frozen=True, kw_only=True, tag="halfspace"):
+    """Its first anchor has the class of the rule's output, and its second another class."""
+
+    kind = "halfspace"
+    anchor_signs = (1, -1)
+    chance_to_try = 0.02
+
+    @classmethod
+    def propose(cls, slot: Slot) -> list[Offer]:
+        """Moves the two anchors in turn, each to the best partner for the other."""
+        if (pool := slot.sample.pool) is None or (gains := gains_on_pool_rows(slot, pool)) is None:
+            return []
+        is_own = slot.sample.labels[: len(pool.bins.sizes)] == slot.output
+        if is_own.all() or not is_own.any():
+            return []
+        pair = [slot.dice.choice(np.flatnonzero(is_own).tolist()), -1]
+        fixed = 0
+        if isinstance(slot.previous, cls) and slot.dice.random() < 0.7:
+            pair, fixed = [pool.place(anchor) for anchor in slot.previous.anchors], slot.dice.randrange(2)
+        for _ in range(_TURNS):
+            pair[1 - fixed] = _best_partner(pool, gains, pair[fixed], is_own if fixed else ~is_own, bool(fixed))
+            fixed = 1 - fixed
+        test = cls(anchors=tuple(pool.positions[pair].tolist()), threshold=0.0)
+        offer = test.tuned(slot.sample, gains, slot.prices)
+        return [] if offer is None else [offer]
+
+
+def _best_partner(pool: AnchorPool, gains: Gains, fixed: int, allowed: np.ndarray, is_first: bool) -> int:
+    """The place of the allowed anchor that gains most with the fixed one, as the first anchor or the second."""
+    own = pool.bins.values[fixed].take(pool.bins.line_codes(pool.codes, fixed)[gains.rows])
+    tiles, _, width = pool.codes.shape
+    totals, rows = np.zeros((tiles, _CODES, width)), np.arange(len(own), dtype=np.uint32)
+    for tile in range(tiles):
+        values = pool.bins.values[tile * width : (tile + 1) * width]
+        add_histograms(_difference_codes(pool.codes[tile], values, gains.rows, own), rows, gains.values, totals[tile])
+    return best_side(totals.transpose(0, 2, 1).reshape(-1, _CODES)[: len(allowed)], is_first, allowed)[1]
+
+
+@kernel
+def _difference_codes(codes: np.ndarray, values: np.ndarray, rows: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Codes for each anchor's distance less the fixed one, over 2.5 mean deviations on either side of the mean."""
+    width = len(values)
+    gaps, means, spreads = np.empty((len(rows), width)), np.zeros(width), np.full(width, 1e-300)
+    for i in range(len(rows)):
+        for s in range(width):
+            gaps[i, s] = values[s, codes[rows[i], s]] - fixed[i]
+            means[s] += gaps[i, s] / len(rows)
+    for i in range(len(rows)):
+        for s in range(width):
+            spreads[s] += abs(gaps[i, s] - means[s]) / len(rows)
+    out = np.zeros((len(rows), codes.shape[1]), np.uint8)
+    for i in range(len(rows)):
+        for s in range(width):
+            place = _CODES / 2 + (gaps[i, s] - means[s]) / spreads[s] * (_CODES / 5)
+            out[i, s] = np.uint8(place if 1 < place < _CODES - 1 else _CODES - 1 if place > 1 else 1)
+    return out

@@ -1,0 +1,66 @@
+"""What the search hands to a kind of test when it asks for proposals."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dlmdist.scores.bins import Histograms
+from dlmdist.scores.gains import Gains
+from dlmdist.scores.sample import CodedSample
+
+if TYPE_CHECKING:
+    from dlmdist.rules.kinds.test import Test
+
+_SCREENED_ROWS = 2000
+"""Kinds compare their candidates on at most this many rows. The winners' cuts are then tuned on all."""
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What a test must gain to be worth having: something for being read, and something for the luck in its gain."""
+
+    per_size: float
+    per_nat: float
+    columns: int
+    anchors: int
+    """How many columns and anchors the search may choose from."""
+    code_length: Callable[["Test"], float] | None = None
+    """With the compression certificate, a test's nats are those of its code."""
+
+    def of(self, test: "Test") -> float:
+        nats = test.freedom(self.columns, self.anchors) if self.code_length is None else self.code_length(test)
+        return self.per_size * test.size + self.per_nat * nats
+
+    def estimate(self, size: float, freedom: float) -> float:
+        """The price of a test that is not built yet. A code also pays for digits, which about doubles the nats."""
+        return self.per_size * size + self.per_nat * freedom * (1 if self.code_length is None else 2)
+
+    @property
+    def unit(self) -> float:
+        """About the price of a plain threshold."""
+        return self.estimate(1, math.log(8 * self.columns))
+
+
+@dataclass
+class Slot:
+    """A place for one test in a rule."""
+
+    sample: CodedSample
+    gains: Gains
+    """Of the rows that reach the rule and pass its other tests."""
+    output: int
+    prices: Prices
+    dice: random.Random
+    previous: "Test | None" = None
+    """The test that is there now."""
+
+    @cached_property
+    def screened(self) -> Gains:
+        return self.gains.thinned(_SCREENED_ROWS, self.dice.random())
+
+    @cached_property
+    def histograms(self) -> Histograms:
+        return self.sample.lines.bins.histograms(self.sample.codes, self.screened)

@@ -1,0 +1,164 @@
+"""What every kind of test has in common: it is a cut on a score."""
+
+import math
+import random
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from dlmdist.data.schema import Schema
+from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
+from dlmdist.rules.kinds.slot import Prices, Slot
+from dlmdist.scores.bins import Histograms
+from dlmdist.scores.cuts import best_cut
+from dlmdist.scores.decimals import decimal_parts
+from dlmdist.scores.gains import Gains
+from dlmdist.scores.sample import CodedSample, Lines
+from dlmdist.scores.sources import ScoreSource
+
+CUT_NATS = 1.5
+"""About how much freedom to fit noise the choice of a cut gives."""
+
+
+class Offer(NamedTuple):
+    test: "Test"
+    gain: float
+    """The total gain of the rows that pass it."""
+
+
+class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind", cache_hash=True):
+    """One test of a rule. The model and the search use the same object, so a list fires as the search believed."""
+
+    __test__ = False  # tells pytest that this is not one of its own
+
+    kind: ClassVar[str]
+    anchor_signs: ClassVar[tuple[int, ...]] = ()
+    """For a test on distances: the score is the sum of its anchors' distances, each times this sign."""
+    in_paper: ClassVar[bool] = True
+    """Whether the greedy search and the set covering machine know this kind."""
+    chance_to_try: ClassVar[float] = 1.0
+    """How often the default search looks for a test of this kind while the list has none."""
+
+    anchors: tuple[int, ...] = ()
+    """Positions of training rows."""
+    border: int | None = None
+    """In the greedy search, the training row whose score is the threshold."""
+    column: int | None = None
+    below: bool | None = None
+    """Whether it fires below the threshold. For categories, whether it means "is" rather than "is not"."""
+    threshold: float | None = None
+    category: str | None = None
+
+    # The score
+
+    def scores(self, source: ScoreSource, rows: np.ndarray) -> np.ndarray:
+        """The number that is compared with the threshold, for each of the rows."""
+        raise NotImplementedError
+
+    @property
+    def fires_below(self) -> bool:
+        return bool(self.below)
+
+    def fires(self, source: ScoreSource, rows: np.ndarray) -> np.ndarray:
+        """Whether each of the rows passes. The comparison is strict, and false for a missing score."""
+        scores = self.scores(source, rows)
+        return np.asarray(scores < self.threshold if self.fires_below else scores > self.threshold)
+
+    def margins(self, source: ScoreSource, rows: np.ndarray) -> np.ndarray:
+        """How far each of the rows lies inside the threshold, or NaN if there is none."""
+        if self.threshold is None:
+            return np.full(len(rows), np.nan)
+        scores = self.scores(source, rows)
+        return self.threshold - scores if self.fires_below else scores - self.threshold
+
+    @property
+    def named_columns(self) -> tuple[int, ...]:
+        """The columns that it reads, other than through a distance."""
+        return () if self.column is None else (self.column,)
+
+    def is_valid(self, schema: Schema) -> bool:
+        """Whether its fields make sense. Kernels trust them, and a model file may have been damaged."""
+        inside = all(0 <= column < schema.width for column in self.named_columns)
+        return inside and len(self.anchors) == len(self.anchor_signs)
+
+    # Its proposals
+
+    @property
+    def size(self) -> float:
+        """How hard it is to read, where a plain threshold is 1."""
+        return 1.0
+
+    def freedom(self, columns: int, anchors: int) -> float:
+        """Roughly the logarithm of the number of tests like it, with this many columns and anchors to choose from."""
+        return math.log(2 * columns) + CUT_NATS
+
+    @classmethod
+    def propose(cls, slot: Slot) -> list[Offer]:
+        """Good tests of this kind for a place in a rule. Their cuts and gains may be rough: `tuned` settles them."""
+        offer = cls.from_histograms(slot.histograms, slot.sample.lines, slot.prices)
+        return [] if offer is None else [offer]
+
+    @classmethod
+    def from_histograms(cls, histograms: Histograms, lines: Lines, prices: Prices) -> Offer | None:
+        """The best test of this kind, if histograms of columns are enough to find it."""
+        return None
+
+    @classmethod
+    def at_random(cls, sample: CodedSample, dice: random.Random) -> "Test | None":
+        """A test that passes a fair share of the rows, chosen with no regard to their gains."""
+        return None
+
+    def tuned(self, sample: CodedSample, gains: Gains, prices: Prices) -> Offer | None:
+        """The same score with the cut that gains most."""
+        assert self.threshold is not None
+        cut = best_cut(self.scores(sample, gains.rows), gains.values, self.fires_below, self.threshold)
+        if cut.gain == -math.inf:
+            return None
+        return Offer(self.cut_at(sample.lines.cut_between(self.column, cut.low, cut.high)), cut.gain)
+
+    def cut_at(self, threshold: float) -> Self:
+        return msgspec.structs.replace(self, threshold=float(threshold))
+
+    def simplifications(self, sample: CodedSample, gains: Gains, prices: Prices) -> Iterator["Test"]:
+        """Tests that are nearly the same and easier to read, the simplest first. Here, cuts with fewer digits."""
+        if not self.threshold or (self.column is not None and sample.lines.cuts_on_edges):
+            return
+        scores = self.scores(sample, gains.rows)
+        _, digits, exponent = decimal_parts(self.threshold)
+        for kept in range(len(digits)):
+            target = round(self.threshold, kept - exponent - 1)
+            low, high = scores[scores < target].max(initial=-np.inf), scores[scores >= target].min(initial=np.inf)
+            if np.isfinite(high - low):
+                yield self.cut_at(sample.lines.cut_between(self.column, low, high))
+
+    @property
+    def digits(self) -> int:
+        """How many significant digits its numbers have in all."""
+        return len(decimal_parts(self.threshold)[1]) if self.threshold else 0
+
+    # Its code
+
+    def write(self, message: MessageWriter) -> None:
+        """Spells the test as symbols, for the compression certificate."""
+        raise NotImplementedError
+
+    @classmethod
+    def read(cls, message: MessageReader) -> Self:
+        """The inverse of `write`. The reader adds up the nats, so no kind can undercharge."""
+        raise NotImplementedError
+
+    # Its words
+
+    def spell(self, language: Language) -> str:
+        """The test as a condition in English, SQL or Python."""
+        assert self.threshold is not None
+        return language.comparison(self.spell_score(language), self.fires_below, language.number(self.threshold))
+
+    def spell_score(self, language: Language) -> str:
+        raise NotImplementedError
+
+    def fields(self) -> dict[str, Any]:
+        """The documented fields, as `dlmdist show --json` gives them."""
+        return {"kind": self.kind} | {name: getattr(self, name) for name in Test.__struct_fields__}

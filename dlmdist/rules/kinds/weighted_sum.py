@@ -1,0 +1,194 @@
+"""A test on a weighted sum of numeric columns: `glucose + 2.5 * bmi > 210`."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from dlmdist.data.schema import Schema
+from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
+from dlmdist.rules.kinds.slot import Prices, Slot
+from dlmdist.rules.kinds.test import CUT_NATS, Offer, Test
+from dlmdist.scores import regression
+from dlmdist.scores.decimals import decimal_parts, rounded
+from dlmdist.scores.gains import Gains
+from dlmdist.scores.sample import CodedSample, Standardised
+from dlmdist.scores.sources import ScoreSource
+from dlmdist.tune import T
+
+_SHORT_TERMS = int(T("terms", 6))
+"""The most terms of a sum that is meant to be read in full."""
+_SIZE_PER_TERM = T("term_size", 0.4)
+_SHORT_CANDIDATES, _SHORT_ROWS = 30, int(T("short_rows", 1000))
+"""A short sum chooses among this many columns, on this many rows."""
+_LONG_COLUMNS, _LONG_ROWS, _LONG_VISITS = 24, int(T("long_rows", 10_000)), int(T("long_visits", 20_000))
+"""A long sum is tried on this many columns or more that are alike, with this many rows and gradient steps."""
+
+
+class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
+    """It never fires when one of its columns is missing."""
+
+    kind = "sum"
+    in_paper = False
+    chance_to_try = T("sum_chance", 0.4)
+
+    below: bool
+    threshold: float
+    columns: tuple[int, ...]
+    coefficients: tuple[float, ...]
+    """The terms stand in the order in which they are added: the one that varies most comes first."""
+
+    @property
+    def weights(self) -> dict[int, float]:
+        return dict(zip(self.columns, self.coefficients, strict=True))
+
+    def scores(self, source: ScoreSource, rows: np.ndarray) -> np.ndarray:
+        return source.weighted_sum(np.array(self.columns, np.int64), np.array(self.coefficients, np.float64), rows)
+
+    @property
+    def named_columns(self) -> tuple[int, ...]:
+        return self.columns
+
+    def is_valid(self, schema: Schema) -> bool:
+        is_numeric = set(schema.categorical).isdisjoint(self.columns)
+        return super().is_valid(schema) and is_numeric and 0 < len(self.columns) == len(self.coefficients)
+
+    @property
+    def size(self) -> float:
+        return _size(len(self.columns))
+
+    def freedom(self, columns: int, anchors: int) -> float:
+        return _freedom(len(self.columns), columns)
+
+    @classmethod
+    def propose(cls, slot: Slot) -> list[Offer]:
+        standard = slot.sample.standardised
+        if len(standard.columns) < 2 or min(slot.gains.sides()) == 0:
+            return []
+        start, gains = np.zeros(len(standard.columns)), slot.gains
+        if is_polish := isinstance(slot.previous, cls) and slot.dice.random() < T("polish_sum", 0.8):
+            assert isinstance(slot.previous, cls)
+            start = slot.previous._in_standard_units(standard)
+        may_be_long = len(start) >= (_LONG_COLUMNS if standard.share_a_unit else 4 * _LONG_COLUMNS)
+        is_long = np.count_nonzero(start) > _SHORT_TERMS
+        if may_be_long and slot.prices.code_length is None and slot.dice.random() < (0.95 if is_long else 0.6):
+            rows, fit = _LONG_ROWS, _fit_long
+        else:
+            rows, fit = _SHORT_ROWS, _fit_short
+        if is_polish:
+            assert isinstance(slot.previous, cls)
+            gains = slot.previous._nearest_the_cut(slot, rows)
+        gains = gains.thinned(rows, slot.dice.random())
+        test = cls._rounded(standard, fit(slot, gains, start), slot.sample, gains) if min(gains.sides()) else None
+        return [] if test is None else [Offer(test, math.inf)]
+
+    def _in_standard_units(self, standard: Standardised) -> np.ndarray:
+        """Weights on the standardised columns, under which the rows that fire score high."""
+        weights = np.zeros(len(standard.columns))
+        places = standard.columns.searchsorted(self.columns).clip(max=len(weights) - 1)
+        weights[places] = np.array(self.coefficients) / standard.scales[places] * (-1 if self.below else 1)
+        return weights / np.abs(weights).max()
+
+    def _nearest_the_cut(self, slot: Slot, fewest: int) -> Gains:
+        """Rows far from the cut stay on their side whatever the weights, so they would only mislead the fit."""
+        rows, values = slot.gains
+        distances = np.abs(self.scores(slot.sample, rows) - self.threshold)
+        probes = np.sort(distances[:: len(rows) // 200 + 1])
+        share = max(slot.dice.uniform(T("near_low", 0.15), T("near_high", 0.8)), min(fewest / 5 / len(rows), 0.999))
+        near = distances <= probes[int(share * len(probes))]
+        return Gains(rows[near], values[near])
+
+    @classmethod
+    def _rounded(cls, standard: Standardised, weights: np.ndarray, sample: CodedSample, gains: Gains) -> Self | None:
+        """The sum in the user's units, with 1 as its first weight and two digits for the others."""
+        sizes = np.abs(weights)
+        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0.01 * sizes.max())]
+        if len(order) < 2:
+            return None
+        natural = weights[order] * standard.scales[order]
+        columns, coefficients = standard.columns[order], rounded(natural / natural[0], 2)
+        probes = sample.weighted_sum(columns, np.array(coefficients), gains.rows[:64])
+        centre = float(np.sort(np.nan_to_num(probes))[len(probes) // 2])
+        return cls(
+            columns=tuple(columns.tolist()), coefficients=coefficients, below=bool(natural[0] < 0), threshold=centre
+        )
+
+    def simplifications(self, sample: CodedSample, gains: Gains, prices: Prices) -> Iterator[Test]:
+        """Weights of one digit, all at once or one at a time; then shorter cuts."""
+        if len(self.columns) <= _SHORT_TERMS:
+            short = rounded(np.array(self.coefficients), 1)
+            singly = [(*self.coefficients[:at], short[at], *self.coefficients[at + 1 :]) for at in range(len(short))]
+            for coefficients in dict.fromkeys([short, *singly]):
+                if coefficients != self.coefficients:
+                    fields = {"columns": self.columns, "below": self.below, "threshold": self.threshold}
+                    if offer := type(self)(coefficients=coefficients, **fields).tuned(sample, gains, prices):  # type: ignore[arg-type]
+                        yield offer.test
+        yield from super().simplifications(sample, gains, prices)
+
+    @property
+    def digits(self) -> int:
+        return super().digits + sum(len(decimal_parts(weight)[1]) for weight in self.coefficients[:_SHORT_TERMS])
+
+    def write(self, message: MessageWriter) -> None:
+        message.count(len(self.columns) - 2)
+        message.columns(ascending := sorted(self.columns))
+        for column in self.columns:
+            message.choice(ascending.index(column))
+            ascending.remove(column)
+        for weight in self.coefficients[1:]:
+            message.decimal(weight)
+        message.choice(self.below)
+        message.decimal(self.threshold)
+
+    @classmethod
+    def read(cls, message: MessageReader) -> Self:
+        ascending = list(message.columns(message.count() + 2))
+        columns = tuple(ascending.pop(message.choice(left)) for left in range(len(ascending), 0, -1))
+        coefficients = (1.0, *(message.decimal() for _ in columns[1:]))
+        return cls(
+            columns=columns, coefficients=coefficients, below=bool(message.choice(2)), threshold=message.decimal()
+        )
+
+    def spell_score(self, language: Language) -> str:
+        return language.weighted_sum(self.columns, self.coefficients)
+
+    def fields(self) -> dict[str, Any]:
+        return super().fields() | {"weights": self.weights}
+
+
+def _size(terms: int) -> float:
+    """Nobody reads a long sum term by term, so past a few terms each adds ever less."""
+    return (1 + _SIZE_PER_TERM * (min(terms, _SHORT_TERMS) - 1)) * max(1, terms / _SHORT_TERMS) ** T("long_size", 0.2)
+
+
+def _freedom(terms: int, columns: int) -> float:
+    """The choice of the columns, and the weights. A long sum's are shrunk, which leaves less room for luck."""
+    choices = math.lgamma(columns + 1) - math.lgamma(terms + 1) - math.lgamma(max(0, columns - terms) + 1)
+    return CUT_NATS + (choices + T("term_nats", 1.0) * terms) * min(1, _SHORT_TERMS / terms) ** T("long_shrink", 0.4)
+
+
+def _fit_short(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
+    matrix, columns = slot.sample.standardised.matrix, np.arange(len(start))
+    start = start * (np.abs(start) >= np.sort(np.abs(start))[-min(len(start), _SHORT_TERMS)])
+    if len(columns) > _SHORT_CANDIDATES:
+        merits = regression.correlations(matrix, *gains) + 1e9 * (start != 0)
+        columns = np.sort(np.argsort(-merits, kind="stable")[:_SHORT_CANDIDATES])
+    prices = [slot.prices.estimate(_size(n), _freedom(max(n, 1), slot.prices.columns)) for n in range(_SHORT_TERMS + 1)]
+    weights = np.zeros(len(start))
+    weights[columns] = regression.short_sum(matrix, *gains, columns, start[columns], np.array(prices))
+    return weights
+
+
+def _fit_long(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
+    """Over all columns, or the largest terms of that where most columns are likely to be noise."""
+    matrix, allowed = slot.sample.standardised.matrix, np.ones(len(start), np.int16)
+    visits = min(_LONG_VISITS, int(T("epochs", 6)) * len(gains.rows))
+    steps = T("rate", 1.0), T("decay", 0.3), T("sharp", 2.0)
+    weights = regression.long_sum(matrix, *gains, start, allowed, visits, *steps)
+    if slot.prices.columns > len(slot.sample.lines.columns) or slot.dice.random() < T("sparsify", 0.1):
+        terms = np.count_nonzero(start) if np.count_nonzero(start) > _SHORT_TERMS else len(start) // 8
+        terms = int(terms * 2 ** slot.dice.uniform(-1, 1))
+        allowed[np.argsort(-np.abs(weights), kind="stable")[terms:]] = 0
+        weights = regression.long_sum(matrix, *gains, weights, allowed, visits, *steps)
+    return np.asarray(weights)

@@ -1,0 +1,295 @@
+"""Weights for a sum of columns that tells the rows of positive gain from those of negative gain.
+
+The columns come standardised, as whole numbers in units of 1 / `UNIT`. No BLAS routine and no logarithm is used, and
+every sum has a fixed order, so the weights are the same on every machine.
+"""
+
+import numpy as np
+
+from dlmdist.scores.compiled import kernel
+from dlmdist.scores.cuts import _best_cut
+
+UNIT = 2048
+_RIDGE = 1e-4
+"""Against the rows' total weight. It keeps the weights finite when the rows can be separated."""
+_SELECTIONS, _NEWTON_STEPS = 2, 3
+_DOT_SCALE = 2.0**14
+"""Products are rounded to whole numbers in this unit, since only those can be added in any order."""
+
+
+@kernel
+def standardise(values: np.ndarray, lines: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Rows by these `lines` of `values`. Outliers are clipped, and a missing value is put at the centre."""
+    out = np.empty((values.shape[1], len(lines)), np.int16)
+    for start in range(0, len(out), 256):
+        for j in range(len(lines)):
+            scores, target, centre, scale = values[lines[j], start : start + 256], out[start:], centres[j], scales[j]
+            for i in range(len(scores)):
+                value = (scores[i] - centre) * (scale * UNIT)
+                target[i, j] = np.int16(max(-8.0 * UNIT, min(8.0 * UNIT, value))) if value == value else 0
+    return out
+
+
+@kernel
+def correlations(standard: np.ndarray, rows: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """For each column, the size of its correlation with the sign of the gain, up to a common factor."""
+    width = standard.shape[1]
+    with_gain, sums, squares = np.zeros(width, np.float32), np.zeros(width, np.float32), np.zeros(width, np.float32)
+    net = total = 0.0
+    for i in range(len(rows)):
+        row, gain, weight = standard[rows[i]], np.float32(gains[i]), np.float32(abs(gains[i]))
+        net, total = net + gain, total + weight
+        for j in range(width):
+            value = np.float32(row[j])
+            with_gain[j] += gain * value
+            sums[j] += weight * value
+            squares[j] += weight * value * value
+    out = np.empty(width)
+    for j in range(width):
+        mean = sums[j] / total
+        out[j] = abs(with_gain[j] - net * mean) / np.sqrt(max(squares[j] - total * mean * mean, 0.0) + total * UNIT)
+    return out
+
+
+@kernel
+def short_sum(
+    standard: np.ndarray,
+    rows: np.ndarray,
+    gains: np.ndarray,
+    columns: np.ndarray,
+    start: np.ndarray,
+    term_prices: np.ndarray,
+) -> np.ndarray:
+    """A weight for each of `columns`, most of them 0, by logistic regression with forward selection.
+
+    `start` holds the weights of an earlier sum, or zeros. Of the sums with 2, 3, ... terms it returns the one whose
+    best cut gains most, less `term_prices[terms]`.
+    """
+    size, width, most = len(rows), len(columns), min(len(term_prices) - 1, len(columns))
+    design = _design(standard, rows, gains, columns)
+    weights = np.zeros(width + 1)
+    order, chosen = np.empty(width + 1, np.int64), 1
+    order[0] = 0
+    for j in range(width):
+        if start[j] != 0:
+            weights[j + 1], order[chosen] = start[j], j + 1
+            chosen += 1
+    scores = np.zeros(size)
+    if chosen > 1:
+        _newton(design, gains, order[:chosen], weights, scores, True)
+    nested = np.zeros((most + 1, width + 1))
+    for _ in range(_SELECTIONS if chosen == 1 else 1):
+        chosen = _select(design, gains, scores, most, order, nested)
+        for j in range(width + 1):
+            weights[j] = nested[chosen - 1, j]
+        _predict(design, order[:chosen], weights, scores)
+
+    best, best_weights = -np.inf, np.zeros(width)
+    for terms in range(2, chosen):
+        _newton(design, gains, order[: terms + 1], nested[terms], scores, False)
+        value = _best_cut(scores, gains, False, 0.0)[0] - term_prices[terms]
+        if value > best:
+            best = value
+            for j in range(width):
+                best_weights[j] = nested[terms, j + 1]
+    return best_weights
+
+
+@kernel
+def _design(standard: np.ndarray, rows: np.ndarray, gains: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Rows by a constant 1 and then the columns, centred on these rows. The last place is room for the response."""
+    design, means, total = np.empty((len(rows), len(columns) + 2), np.float32), np.zeros(len(columns)), 0.0
+    for i in range(len(rows)):
+        row, weight = standard[rows[i]], abs(gains[i])
+        total += weight
+        design[i, 0] = 1
+        for j in range(len(columns)):
+            design[i, j + 1] = row[np.uint64(columns[j])] * (1 / UNIT)
+            means[j] += weight * design[i, j + 1]
+    for j in range(len(columns)):
+        means[j] /= total
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            design[i, j + 1] -= means[j]
+    return design
+
+
+@kernel
+def _slope_and_curvature(score: float, gain: float) -> tuple[float, float]:
+    """Of a smooth loss that is nearly the logistic one, for a row with this gain."""
+    inverse = 1 / np.sqrt(1 + score * score)
+    return 0.5 * (gain - abs(gain) * score * inverse), 0.5 * abs(gain) * inverse * inverse * inverse
+
+
+@kernel
+def _predict(design: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
+    for i in range(len(scores)):
+        total = 0.0
+        for j in terms:
+            total += weights[np.uint64(j)] * design[i, np.uint64(j)]
+        scores[i] = total
+
+
+@kernel
+def _sweep(matrix: np.ndarray, pivot: int) -> None:
+    """One step of Gauss-Jordan elimination."""
+    own, inverse = matrix[pivot], 1 / matrix[pivot, pivot]
+    for k in range(len(own)):
+        own[k] *= inverse
+    for j in range(len(matrix)):
+        factor, other = matrix[j, pivot] * (j != pivot), matrix[j]
+        for k in range(len(own)):
+            other[k] -= factor * own[k]
+
+
+@kernel
+def _select(
+    design: np.ndarray, gains: np.ndarray, scores: np.ndarray, most: int, order: np.ndarray, nested: np.ndarray
+) -> int:
+    """One Newton step from `scores`, adding the column that helps most each time. `nested[k]` gets k terms' weights.
+
+    Returns the number of places that it filled in `order`, which starts with the constant.
+    """
+    width = design.shape[1] - 1
+    products, total = np.zeros((width, width + 1), np.float32), 0.0
+    for i in range(len(scores)):
+        slope, curvature = _slope_and_curvature(scores[i], gains[i])
+        curvature += 0.01 * abs(gains[i])
+        row, total = design[i], total + abs(gains[i])
+        row[width] = scores[i] + slope / curvature
+        for j in range(width):
+            factor, target = np.float32(curvature) * row[j], products[j]
+            for k in range(width + 1):
+                target[k] += factor * row[k]
+    matrix = np.empty((width, width + 1))
+    for j in range(width):
+        for k in range(width + 1):
+            matrix[j, k] = products[j, k] + (j == k) * _RIDGE * total
+    used = np.zeros(width, np.bool_)
+    for chosen in range(most + 1):
+        best, pivot = 1e-9 * total, -1 if chosen else 0
+        for j in range(width if chosen else 0):
+            if not used[j] and matrix[j, j] > 0 and matrix[j, width] ** 2 / matrix[j, j] > best:
+                best, pivot = matrix[j, width] ** 2 / matrix[j, j], j
+        if pivot < 0:
+            return chosen
+        _sweep(matrix, pivot)
+        used[pivot], order[chosen] = True, pivot
+        for j in range(width):
+            nested[chosen, j] = matrix[j, width] * used[j]
+    return most + 1
+
+
+@kernel
+def _newton(
+    design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray, rescale: bool
+) -> None:
+    """Improves the weights of these terms in place. With `rescale`, only the direction of the given ones is known."""
+    size = len(terms)
+    _predict(design, terms, weights, scores)
+    if rescale:
+        _, low, high = _best_cut(scores, gains, False, 0.0)
+        spread = 1e-9
+        for score in scores:
+            spread += abs(score - (low + high) / 2) / len(scores)
+        weights[0] = -(low + high) / 2
+        for j in terms:
+            weights[j] /= spread
+        _predict(design, terms, weights, scores)
+    matrix, row = np.empty((size, size + 1)), np.empty(size + 1)
+    for _ in range(_NEWTON_STEPS):
+        total = 0.0
+        for j in range(size):
+            for k in range(size + 1):
+                matrix[j, k] = 0
+        for i in range(len(scores)):
+            slope, curvature = _slope_and_curvature(scores[i], gains[i])
+            curvature += 0.01 * abs(gains[i])
+            total += abs(gains[i])
+            for j in range(size):
+                row[j] = design[i, np.uint64(terms[j])]
+            for j in range(size):
+                matrix[j, size] += slope * row[j]
+                for k in range(j + 1):
+                    matrix[j, k] += curvature * row[j] * row[k]
+        for j in range(size):
+            matrix[j, j] += _RIDGE * total
+            matrix[j, size] -= _RIDGE * total * weights[terms[j]]
+            for k in range(j):
+                matrix[k, j] = matrix[j, k]
+        for j in range(size):
+            _sweep(matrix, j)
+        for j in range(size):
+            weights[terms[j]] += matrix[j, size]
+        _predict(design, terms, weights, scores)
+
+
+@kernel
+def _dot(row: np.ndarray, weights: np.ndarray) -> float:
+    total = np.int32(0)
+    for j in range(len(row)):
+        total = np.int32(total + np.int32(np.float32(row[j]) * weights[j] * np.float32(_DOT_SCALE / UNIT)))
+    return total / _DOT_SCALE
+
+
+@kernel
+def long_sum(
+    standard: np.ndarray,
+    rows: np.ndarray,
+    gains: np.ndarray,
+    start: np.ndarray,
+    allowed: np.ndarray,
+    visits: int,
+    rate: float,
+    decay: float,
+    sharpness: float,
+) -> np.ndarray:
+    """A weight for each column, by averaged stochastic gradient descent from `start`. Only `allowed` ones may move."""
+    width = standard.shape[1]
+    centre, total, norm = np.zeros(width, np.float32), 0.0, 0.0
+    step = len(rows) // 512 + 1
+    for i in range(0, len(rows), step):
+        row, weight = standard[rows[i]], np.float32(abs(gains[i]))
+        total += weight
+        for j in range(width):
+            centre[j] += weight * np.float32(row[j])
+    mean_gain, centred = total / len(range(0, len(rows), step)), np.empty(width, np.int16)
+    whole_centre = np.empty(width, np.int16)
+    weights, average = np.empty(width, np.float32), np.zeros(width)
+    for j in range(width):
+        whole_centre[j], weights[j] = np.int16(centre[j] / total), start[j] * allowed[j]
+    scores, probed = np.empty(len(range(0, len(rows), step))), np.empty(len(range(0, len(rows), step)))
+    for i in range(len(scores)):
+        row, squares = standard[rows[i * step]], 0
+        for j in range(width):
+            centred[j] = row[j] - whole_centre[j]
+            squares += np.int64(centred[j]) ** 2 * allowed[j]
+        scores[i], probed[i] = _dot(centred, weights), gains[i * step]
+        norm += squares / UNIT**2 / len(scores)
+    _, low, high = _best_cut(scores, probed, False, 0.0)
+    spread = 1e-9
+    for score in scores:
+        spread += abs(score - (low + high) / 2) / len(scores) / sharpness
+    bias = -(low + high) / 2 / spread
+    for j in range(width):
+        weights[j] /= spread
+
+    for visit in range(visits):
+        i = visit % len(rows)
+        row = standard[rows[i]]
+        for j in range(width):
+            centred[j] = row[j] - whole_centre[j]
+        score, gain = _dot(centred, weights) + bias, gains[i] / mean_gain
+        margin = score if gain > 0 else -score
+        if margin < 1:
+            push = max(-4.0, min(4.0, gain)) * (1 - 0.7 * visit / visits) * (1.0 if margin > -2 else 0.3)
+            move = np.float32(push * rate / (norm + 1e-9) / UNIT)
+            bias += 0.02 * push
+            for j in range(width):
+                weights[j] += move * np.float32(centred[j] * allowed[j])
+        if visit % 64 == 63 or visit == visits - 1:
+            keep, counts = np.float32(1 - 64 * decay / visits), 3 * visit >= visits
+            for j in range(width):
+                weights[j] *= keep
+                average[j] += counts * weights[j]
+    return average

@@ -1,0 +1,201 @@
+"""Finds a good rule for one place in a list, a test at a time."""
+
+import random
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dlmdist.rules.kinds.slot import Slot
+from dlmdist.rules.kinds.test import Offer, Test
+from dlmdist.scores.gains import Gains
+from dlmdist.scores.sample import CodedSample
+from dlmdist.search.refine.editor import LabelledRows, ListEditor
+from dlmdist.search.refine.objective import Objective, Tests
+from dlmdist.tune import T
+
+_RANDOM_START = T("random_start", 0.1)
+"""The share of new rules that start with a random test. In "A xor B", no first test looks better than any other."""
+_REGROW = T("regrow", 0.35)
+"""The share of polished rules that first lose some tests and grow again."""
+_USED_KIND_CHANCE = T("used", 0.5)
+"""A kind that the list already has is tried at least this often."""
+_PRICE_PER_DIGIT = T("digit", 0.1)
+"""As a share of the price of a plain test."""
+
+
+class Request(NamedTuple):
+    """Where to look for a rule."""
+
+    place: int
+    replace: bool
+    """Whether to polish the rule at that place, or find a new one to go before it."""
+    output: int
+    seed: int
+
+
+class Proposal(NamedTuple):
+    """A rule, and the place for which it was made."""
+
+    tests: Tests
+    place: int
+    replace: bool
+    output: int
+    losses: np.ndarray
+    """Its loss on a row of each class."""
+
+
+def fired(sample: CodedSample, test: Test) -> np.ndarray:
+    """Whether the test fires on each row of the sample."""
+    if (flags := sample.remembered.get(test)) is None:
+        flags = sample.remember(test, test.fires(sample, sample.all_rows))
+    return flags
+
+
+def passing(sample: CodedSample, tests: Sequence[Test]) -> np.ndarray:
+    flags = fired(sample, tests[0])
+    for test in tests[1:]:
+        flags = flags & fired(sample, test)
+    return flags
+
+
+def editor_on(sample: CodedSample, objective: Objective, rules: Sequence[Tests]) -> ListEditor:
+    def hits(tests: Tests) -> np.ndarray:
+        if (rows := sample.remembered.get(tests)) is None:
+            rows = sample.remember(tests, np.flatnonzero(passing(sample, tests)).astype(np.uint32))
+        return rows
+
+    rows = LabelledRows(sample.labels, sample.weights, sample.row_weights[: objective.classes], hits)
+    return ListEditor(rows, objective, rules)
+
+
+def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Proposal | None:
+    """A rule for the place that the request names, or None if no row could gain."""
+    place, replace, output, seed = request
+    dice = random.Random(seed)
+    if replace:
+        losses = editor.losses[place]
+    else:
+        losses = editor.objective.losses_of_new_rule(editor.totals[place], output, dice.random())
+    builder = RuleBuilder(sample, editor, editor.gains(place, replace, losses), output, dice)
+    if builder.gains.sides()[0] == 0:
+        return None
+    tests: list[Any] = list(editor.rules[place]) if replace else []
+    if not replace:
+        tests = builder.grown(builder.random_start() if dice.random() < _RANDOM_START else [])
+    elif dice.random() < _REGROW:
+        tests = builder.grown(dice.sample(tests, dice.randrange(len(tests))))
+    tests = builder.polished(tests)
+    return Proposal(tuple(tests), place, replace, output, losses) if tests else None
+
+
+def tidied(sample: CodedSample, objective: Objective, rules: Sequence[Tests]) -> ListEditor:
+    """The list with each number as short as it can be at next to no loss, and without the tests that do not pay."""
+    editor = editor_on(sample, objective, rules)
+    for place, tests in enumerate(rules):
+        gains = editor.gains(place, True, editor.losses[place])
+        builder = RuleBuilder(sample, editor, gains, int(editor.outputs[place]), random.Random(0))
+        simpler: Any = tuple(builder.simplified(list(tests)))
+        if simpler != tests:
+            editor.put(place, True, simpler)
+    editor.prune()
+    return editor
+
+
+class RuleBuilder:
+    """Coordinate ascent: with a rule's other tests fixed, the best test is a one-test problem on the rows they pass."""
+
+    def __init__(self, sample: CodedSample, editor: ListEditor, gains: Gains, output: int, dice: random.Random) -> None:
+        self.sample, self.gains, self.output, self.dice = sample, gains, output, dice
+        self.objective, self.prices = editor.objective, editor.prices[output]
+        self._used = {type(test) for tests in editor.rules for test in tests}
+
+    def random_start(self) -> list[Test]:
+        starts = [kind.at_random(self.sample, self.dice) for kind in self.objective.kinds]
+        return [test for test in starts if test is not None][: min(1, self.objective.max_tests - 1)]
+
+    def grown(self, tests: list[Test]) -> list[Test]:
+        """Adds tests one by one.
+
+        In "A and B" neither test gains alone. So the rows that gain count for more at first, which makes an early test
+        keep nearly all of them and leave the rest of the work to the later ones.
+        """
+        depth = self.dice.randint(min(len(tests) + 2, self.objective.max_tests), self.objective.max_tests)
+        power = self.dice.uniform(T("power_low", 0.5), T("power_high", 1.0))
+        while len(tests) < depth:
+            gains = self._passing(tests)
+            positive, negative = gains.sides()
+            if positive == 0 or (tests and negative <= self.prices.unit):
+                break
+            share_left = (depth - 1 - len(tests)) / max(1, depth - 1)
+            boost = max(T("least_boost", 1.0), negative / positive) ** (power * share_left ** T("fall", 1.0))
+            if (best := self._best_test(gains.boosted(round(boost, 3)), None)) is None:
+                break
+            tests.append(best.test)
+        return tests
+
+    def polished(self, tests: list[Test]) -> list[Test]:
+        """Replaces or drops each test in turn, and then adds one if that pays."""
+        for test in self.dice.sample(tests, len(tests)):
+            place = tests.index(test)
+            gains = self._passing(tests[:place] + tests[place + 1 :])
+            best = self._best_test(gains, test)
+            without = float(gains.values.sum()) if len(tests) > 1 else -np.inf
+            tests[place : place + 1] = [] if best is None or without >= self._value(best) else [best.test]
+        if tests and len(tests) < self.objective.max_tests:
+            gains = self._passing(tests)
+            positive, negative = gains.sides()
+            best = self._best_test(gains, None) if negative > self.prices.unit else None
+            if best is not None and self._value(best) > positive - negative:
+                tests.append(best.test)
+        return tests
+
+    def simplified(self, tests: list[Test]) -> list[Test]:
+        for test in list(tests):
+            place = tests.index(test)
+            gains = self._passing(tests[:place] + tests[place + 1 :])
+            value = partial(self._value_with_digits, gains)
+            while (best := max([test, *test.simplifications(self.sample, gains, self.prices)], key=value)) != test:
+                test = best
+            is_needed = len(tests) == 1 or self._value(self._as_it_is(test, gains)) > gains.values.sum()
+            tests[place : place + 1] = [test] if is_needed else []
+        return tests
+
+    def _passing(self, tests: Sequence[Test]) -> Gains:
+        return self.gains.where(passing(self.sample, tests)) if tests else self.gains
+
+    def _value(self, offer: Offer) -> float:
+        return offer.gain - self.prices.of(offer.test)
+
+    def _value_with_digits(self, gains: Gains, test: Test) -> float:
+        return self._value(self._as_it_is(test, gains)) - _PRICE_PER_DIGIT * self.prices.unit * test.digits
+
+    def _as_it_is(self, test: Test, gains: Gains) -> Offer:
+        return Offer(test, gains.total(fired(self.sample, test)))
+
+    def _best_test(self, gains: Gains, previous: Test | None) -> Offer | None:
+        """Asks some kinds for their offers, and tunes those that could be the best."""
+        if not len(gains.rows):
+            return None
+        slot = Slot(self.sample, gains, self.output, self.prices, self.dice, previous)
+        offers = [offer for kind in self._kinds_to_try(previous) for offer in kind.propose(slot)]
+        best, best_value = None, -np.inf
+        if previous is not None:
+            best = self._as_it_is(previous, gains)
+            best_value = self._value(best)
+            offers.append(Offer(previous, np.inf))
+        for offer in sorted(offers, key=lambda offer: -offer.gain):
+            if offer.gain - self.prices.unit * (offer.test.size - 1) > best_value:
+                tuned = offer.test.tuned(self.sample, gains, self.prices)
+                if tuned is not None and (value := self._value(tuned)) > best_value:
+                    best, best_value = tuned, value
+        return best
+
+    def _kinds_to_try(self, previous: Test | None) -> list[type[Test]]:
+        def chance(kind: type[Test]) -> float:
+            is_wanted = kind in self._used or (self.objective.tries_distances and kind.anchor_signs)
+            return 1.0 if type(previous) is kind else max(kind.chance_to_try, _USED_KIND_CHANCE * bool(is_wanted))
+
+        kinds = self.objective.kinds
+        return [kind for kind in kinds if self.dice.random() < chance(kind)] or [self.dice.choice(kinds)]

@@ -1,0 +1,209 @@
+"""A worker's share of a long table, as one-byte codes, and what it adds to each reduction over all rows.
+
+Held-out rows are dropped before anything is coded. All that a shard remembers is a cache.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dlmdist.certificate.split import among
+from dlmdist.data.blocks import Block, join
+from dlmdist.engine.score_matrix import ScoreMatrix
+from dlmdist.rules.kinds import Test
+from dlmdist.scores.coded_rows import CodedRows, CutGrid
+from dlmdist.scores.gains import Gains
+from dlmdist.scores.metric import Metric
+from dlmdist.scores.sample import Lines
+from dlmdist.search.refine.coding import by_column
+from dlmdist.search.refine.objective import Tests
+from dlmdist.search.refine.patterns import Patterns
+from dlmdist.search.refine.proposals import Proposal
+from dlmdist.search.refine.tallies import DecidedRows
+from dlmdist.search.weighting import RowWeighting, is_picked
+
+BlockReader = Callable[[], Iterator[Block]]
+
+
+@dataclass(frozen=True)
+class ShardRecipe:
+    """How any worker turns parts of the table into chunks of codes."""
+
+    lines: Lines
+    metric: Metric
+    anchors: Any
+    """The rows of `lines.anchors`."""
+    classes: np.ndarray
+    weighting: RowWeighting
+    held_out: np.ndarray
+    matrix: ScoreMatrix
+    first_chunks: np.ndarray
+    """The number of each part's first chunk."""
+    resident: bool
+    """Whether the codes stay in memory. If not, each reduction reads them from the matrix."""
+
+    def pieces(self, read: BlockReader, start: int) -> Iterator[tuple[int, int, Block]]:
+        """A part's rows, a chunk's height at a time: the first position, the rows spanned, and those not held out."""
+        for block in _regrouped(read(), self.matrix.chunks[1]):
+            yield start, len(block), block.take(np.flatnonzero(~among(self.held_out, start, len(block))))
+            start += len(block)
+
+    def encode(self, block: Block) -> np.ndarray:
+        values = by_column(block.features, self.lines.columns)
+        if self.lines.anchors:
+            values = np.concatenate([values, self.metric.between(self.anchors, block.features)])
+        return self.lines.bins.encode(values)
+
+
+class Query(NamedTuple):
+    """A rule whose tests are to be tuned on all rows."""
+
+    proposal: Proposal
+    grids: tuple[CutGrid | None, ...]
+    """The cuts to try for each test. A test on one column has the edges of its bins."""
+    may_grow: bool
+    """Whether to score every column as a further test."""
+
+
+class DrawnRows(NamedTuple):
+    positions: np.ndarray
+    codes: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass
+class _Chunk:
+    number: int
+    start: int
+    span: int
+    labels: np.ndarray
+    weights: np.ndarray | None
+    """None where they follow from the labels."""
+    codes: np.ndarray | None
+    source: tuple[BlockReader, int, int]
+    """Its part's reader and first position, and its own place in the part."""
+    fired: dict[Test, np.ndarray] = field(default_factory=dict)
+    """Packed flags for the tests that were lately asked about."""
+
+
+class Shard:
+    def __init__(self, parts: Sequence[tuple[int, int, BlockReader]], recipe: ShardRecipe) -> None:
+        self.recipe, self._chunks = recipe, list[_Chunk]()
+        for part, part_start, read in parts:
+            for place, (start, span, block) in enumerate(recipe.pieces(read, part_start)):
+                if len(block):
+                    self._add(int(recipe.first_chunks[part]) + place, start, span, block, (read, part_start, place))
+
+    def _add(self, number: int, start: int, span: int, block: Block, source: tuple[BlockReader, int, int]) -> None:
+        recipe = self.recipe
+        labels = block.class_indexes(recipe.classes).astype(np.uint16)
+        weights = None if block.weights is None else recipe.weighting.weights(labels, block.weights)
+        codes = recipe.matrix.chunk(0, number, lambda: recipe.encode(block), len(block))
+        self._chunks.append(_Chunk(number, start, span, labels, weights, codes if recipe.resident else None, source))
+
+    def __sizeof__(self) -> int:
+        """So that Dask brings tasks to the shard, and not the shard to them."""
+        return (1 << 28) if self.recipe.resident else (1 << 26)
+
+    def patterns(self, rules: Sequence[Tests], offers: Sequence[Tests]) -> Patterns:
+        """The weight of the rows by class, by the list's first two rules to fire, and by the offers that fire."""
+        found = []
+        for view in self._views(rules, offers):
+            decided = view.decided(rules)
+            found.append(Patterns.of(decided, [view.passing(tests) for tests in offers]))
+        return Patterns.merged(found)
+
+    def histograms(self, rules: Sequence[Tests], losses: np.ndarray, queries: Sequence[Query]) -> list[list[Any]]:
+        """For each query: the gains of the rows that pass all other tests, by each test's codes; and then, if it may
+        grow, the gains of the rows that pass all tests, by the codes of every line."""
+        totals: list[list[Any]] = [[0.0] * (len(query.grids) + query.may_grow) for query in queries]
+        for view in self._views(rules, [query.proposal.tests for query in queries]):
+            decided = view.decided(rules)
+            for query, own in zip(queries, totals, strict=True):
+                for place, histogram in enumerate(view.histograms(decided, losses, query)):
+                    own[place] += histogram
+        return totals
+
+    def draw(self, rules: Sequence[Tests], outputs: np.ndarray, strides: np.ndarray, key: np.uint64) -> list[DrawnRows]:
+        """A sample of the rows. `strides` is by whether the list errs on a row, and then by its class."""
+        drawn = []
+        for view in self._views(rules, None):
+            chunk, decided = view.chunk, view.decided(rules)
+            positions = chunk.start + np.flatnonzero(~among(self.recipe.held_out, chunk.start, chunk.span))
+            strata = (outputs[decided.first] != chunk.labels) * (len(strides) // 2) + chunk.labels
+            rows = np.flatnonzero(is_picked(positions, key, strides, strata))
+            weights = decided.weights[rows] * strides[strata[rows]]
+            drawn.append(DrawnRows(positions[rows], view.rows.codes[:, rows], chunk.labels[rows], weights))
+        return drawn
+
+    def _views(self, rules: Sequence[Tests], offers: Sequence[Tests] | None) -> Iterator["_ChunkView"]:
+        """Unless `offers` is None, it forgets where other tests than these fire, once there are many of those."""
+        wanted = {test for tests in (*rules, *(offers or ())) for test in tests}
+        for chunk in self._chunks:
+            if offers is not None and len(chunk.fired) > len(wanted) + 64:
+                chunk.fired = {test: flags for test, flags in chunk.fired.items() if test in wanted}
+            yield _ChunkView(chunk, CodedRows(self.recipe.lines, self._codes(chunk)), self.recipe.weighting)
+
+    def _codes(self, chunk: _Chunk) -> np.ndarray:
+        def compute() -> np.ndarray:
+            read, start, place = chunk.source
+            return self.recipe.encode(next(islice(self.recipe.pieces(read, start), place, None))[2])
+
+        if chunk.codes is not None:
+            return chunk.codes
+        return self.recipe.matrix.chunk(0, chunk.number, compute, len(chunk.labels))
+
+
+class _ChunkView(NamedTuple):
+    chunk: _Chunk
+    rows: CodedRows
+    weighting: RowWeighting
+
+    def fired(self, test: Test) -> np.ndarray:
+        size = len(self.chunk.labels)
+        if (packed := self.chunk.fired.get(test)) is not None:
+            return np.unpackbits(packed, count=size).view(bool)
+        flags = self.rows.fired(test.column, test.fires)
+        self.chunk.fired[test] = np.packbits(flags)
+        return flags
+
+    def passing(self, tests: Tests) -> np.ndarray:
+        return np.asarray(np.logical_and.reduce([self.fired(test) for test in tests]))
+
+    def decided(self, rules: Sequence[Tests]) -> DecidedRows:
+        labels, weights = self.chunk.labels, self.chunk.weights
+        hits = [np.flatnonzero(self.passing(tests)).astype(np.uint32) for tests in rules]
+        return DecidedRows.of(hits, labels, self.weighting.weights(labels, None) if weights is None else weights)
+
+    def histograms(self, decided: DecidedRows, losses: np.ndarray, query: Query) -> Iterator[np.ndarray]:
+        tests, place, replace, _, own_losses = query.proposal
+        failed, bins = [~self.fired(test) for test in tests], self.rows.lines.bins
+        failures = np.add.reduce([flags.view(np.uint8) for flags in failed], dtype=np.uint8)
+        near = np.flatnonzero(failures < 2).astype(np.uint32)  # no change to one test lets the others pass
+        gains = decided.gains(losses, place, replace, own_losses, near)
+        for test, grid, own in zip(tests, query.grids, failed, strict=True):
+            passing_others: Gains = gains.where(failures == own)
+            if grid is not None:
+                yield grid.histogram(test.scores(self.rows, passing_others.rows), passing_others.values)
+            else:
+                assert test.column is not None
+                yield bins.histogram(self.rows.codes, self.rows.lines.line(test.column), passing_others).totals
+        if query.may_grow:
+            yield bins.histograms(self.rows.codes, gains.where(failures == 0)).totals
+
+
+def _regrouped(blocks: Iterable[Block], height: int) -> Iterator[Block]:
+    """The same rows in blocks of this height, and a last one that may be shorter."""
+    waiting, size = [], 0
+    for block in blocks:
+        waiting.append(block)
+        if (size := size + len(block)) >= height:
+            whole, done = join(waiting), size - size % height
+            yield from (whole.take(slice(start, start + height)) for start in range(0, done, height))
+            waiting, size = [whole.take(slice(done, None))], size - done
+    if size:
+        yield join(waiting)
