@@ -59,6 +59,8 @@ class GreedyWorker:
             self.scores[anchors] = types[anchors](self.rows, each, layout.book)
         self._partitions: dict[int, tuple[Partition, int]] = {}
         self._lock = threading.Lock()
+        self.scratch = threading.local()
+        """Arrays that a thread reuses from task to task, since fresh memory costs more to map than to fill."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GreedyWorker, self._arguments

@@ -20,7 +20,7 @@ def code_both_ways(worker: GreedyWorker, panel: int, others: range, targets: dic
 
     def encode(panel: int, other: int, sheets: np.ndarray) -> None:
         binned = centres.binned(centres.panel(panel), centres.maps(panel))
-        codes = room[: len(binned.rows) * sheets.shape[1]].reshape(-1, sheets.shape[1], TILE)
+        codes = worker.scratch.codes[: len(binned.rows) * sheets.shape[1]].reshape(-1, sheets.shape[1], TILE)
         products.encode(sheets, binned, products.tile_terms(binned), rows[rows_of(other)], codes)
         if targets is None:
             matrix.write(panel, other, codes)
@@ -29,8 +29,10 @@ def code_both_ways(worker: GreedyWorker, panel: int, others: range, targets: dic
 
     ids = centres.panel(panel)
     own = products.rows[ids if ids[-1] == ids[-2] else rows_of(panel)]  # with a view, NumPy halves a diagonal block
-    product, room = np.empty((size, len(own)), np.float32), np.empty(size * size, np.uint8)
-    transposed = np.empty((size // TILE, len(rows[rows_of(panel)]), TILE), np.float32)
+    if not hasattr(worker.scratch, "floats"):
+        worker.scratch.floats, worker.scratch.codes = np.empty((2, size**2), np.float32), np.empty(size**2, np.uint8)
+    product = worker.scratch.floats[0, : size * len(own)].reshape(size, -1)
+    transposed = worker.scratch.floats[1, : size * len(rows[rows_of(panel)])].reshape(size // TILE, -1, TILE)
     for other in others:
         if matrix.has(panel, other) and matrix.has(other, panel):
             continue
