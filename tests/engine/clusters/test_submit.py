@@ -114,6 +114,8 @@ class TestBeforeTheQueue:
             (["--", "online", *TRAIN[1:], "--label", "lable"], "lable"),
             (["--", *TRAIN, "--ignore", "z"], "z"),
             (["--", *TRAIN, "-o", "absent/model.json"], "absent/model.json"),
+            (["--", *TRAIN, "--delta", "7"], "delta"),
+            (["--", *TRAIN, "--metric", "euclid"], "metric"),
             (["--", *TRAIN, "--penalty", "high"], "penalty"),
             (["--", *TRAIN, "--workdir", "data.csv/work"], "data.csv is not a folder"),
             (["--", *TRAIN, "--workers", "2", "--scheduler-file", "s.json"], "only one of"),
