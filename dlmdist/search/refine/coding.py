@@ -27,6 +27,8 @@ _SIDE_POOL, _SIDE_POOL_ROWS, _SIDE_POOL_TERMS = 64, 2048, 1 << 27
 """Where distances are only one choice among others, this many anchors are coded on this many rows, if that takes no
 more than this many terms."""
 _MAIN_POOL = 512
+_BYTES_PER_ANCHOR = 10_000
+"""What an anchor takes besides its codes, as measured."""
 
 
 class Coding(NamedTuple):
@@ -54,7 +56,7 @@ class Coding(NamedTuple):
 
     def nbytes(self, rows: int) -> int:
         """On each worker: a value, a code and a standardised value for each cell, and the anchors' codes."""
-        return 11 * self.columns * rows + self.anchors * self.anchor_rows
+        return 11 * self.columns * rows + self.anchors * (self.anchor_rows + _BYTES_PER_ANCHOR)
 
 
 def asks_for_distances(options: Options) -> bool:

@@ -49,22 +49,24 @@ def refusal(*arguments, **settings):
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(here, table):
     text = here.run("dlmdist", "train", table, *TRAIN, "--candidates=1024", "--workdir=work", "--dry-run").stdout
-    for fact in ("30,000 rows, 3 columns, 2 classes", "30,720,000 distances in 4 tiles", "stored", "117.19 MiB in"):
+    for fact in ("30,000 rows, 3 columns, 2 classes", "distances from 1,024 anchors", "stored", "work/dlmdist-2"):
         assert fact in text
     assert list(here.folder.iterdir()) == []
-    assert "recomputed" in plan(table)
+    distances = int(re.search(r"([\d,]+) distances", text)[1].replace(",", ""))
+    assert parse_bytes(re.search("Disk: +about (.*) in", text)[1]) == pytest.approx(distances, rel=0.01)
+    assert "computed by each worker" in plan(table)
 
 
 def test_the_suggested_pool_runs_within_the_limit_and_the_estimate(here, table):
-    limit = {"SLURM_MEM_PER_NODE": "800", "DLMDIST_CORES": "2"}
+    limit = {"SLURM_MEM_PER_NODE": "480", "DLMDIST_CORES": "2"}
     cause = here.run("dlmdist", "train", table, *TRAIN, "--candidates=all", status=2, **limit).stderr.splitlines()[-1]
-    assert "one has 800.00 MiB" in cause
+    assert "one has 480.00 MiB" in cause
     command = ["dlmdist", "train", table, *TRAIN, "--" + re.search(r"candidates=\d+", cause)[0]]
     here.run(*command)  # with all the memory, which compiling may need
     unlimited = saved(here.folder / "model.json")
     estimate = parse_bytes(re.search("Memory: +about (.*) on", here.run(*command, "--dry-run", **limit).stdout)[1])
     peak = int(here.run(sys.executable, "-c", PEAK, *command, **limit).stdout)
-    assert 0.7 * estimate < peak < 800 * 2**20
+    assert 0.7 * estimate < peak < 480 * 2**20
     assert saved(here.folder / "model.json") == unlimited
 
 
@@ -78,11 +80,13 @@ def test_a_huge_job_is_refused_unread_and_each_remedy_fits(search, monkeypatch):
         monkeypatch.setattr("dlmdist.engine.clusters.limits.memory", lambda: mebibytes << 20)
         return plan_training(dataset, ListSettings(kinds=("ball",), search=search, candidates=candidates))
 
-    with pytest.raises(ValueError, match="400,000 anchors") as refused:
+    with pytest.raises(ValueError, match=r"with [\d,]+ anchors") as refused:
         try_with(2000, "all")
     candidates, memory = re.search(r"candidates=(\d+) or give each worker ([\d,]+) MiB", str(refused.value)).groups()
     assert f"{int(candidates):,} may be anchors" in try_with(2000, int(candidates))
-    assert "400,000 may be anchors" in try_with(int(memory.replace(",", "")), "all")
+    anchors = re.search(r"with ([\d,]+) anchors", str(refused.value))[1]
+    assert int(anchors.replace(",", "")) > 0.9 * rows
+    assert f"{anchors} may be anchors" in try_with(int(memory.replace(",", "")), "all")
     with pytest.raises(ValueError, match="set candidates"):
         try_with(2000, 2 * int(candidates))
 
@@ -108,13 +112,11 @@ def test_a_collection_larger_than_memory_is_never_loaded_whole(client, tmp_path)
     assert max(int(path.stem) for path in tmp_path.glob("*.held")) < 10
 
 
-def test_wide_rows_give_one_model_whether_tiles_are_sent_or_not(client, monkeypatch):
+def test_wide_rows_give_one_model_on_workers_and_on_threads(client, monkeypatch):
     random = np.random.default_rng(0)
     X = random.normal(size=(2900, 300)).astype(np.float32)
     y = X[:, :100].sum(axis=1) > 0
-    dataset = Dataset(open_table(X, y), Runner())
     settings = {"kinds": ("halfspace",), "max_rules": 1, "scale": "none", "candidates": 1000}
-    assert "computed once" in plan_training(dataset, ListSettings(**settings))
     sent = DecisionListMachine(**settings).fit(X, y)
     monkeypatch.setattr("dlmdist.engine.runner.active_client", lambda: None)
     assert sent.rules_
