@@ -1,99 +1,106 @@
-"""Rebuilds a list from a message of the border code and the rows that the certificate does not count.
+"""Rebuilds a list from a message of the border code, and from the rows that the certificate does not count.
 
-Training makes its model through this decoder too, so a model cannot depend on anything else.
+The certificate holds because a list depends on nothing else. `decode` reads the table once, and reports every row that
+it read as uncounted. Training makes its model through this decoder too, so no search can slip anything past it.
 """
 
+import math
 from collections.abc import Sequence
-from decimal import ROUND_FLOOR, Context
 from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD, Clause, parse
-from dlmdist.certificate.grid import GRID_ROWS, grid_limit
-from dlmdist.certificate.paper import paper_bound
+from dlmdist.certificate import grid
+from dlmdist.certificate.border_code import Clause, Parsed, output_class, parse
 from dlmdist.certificate.scaling import column_scales
 from dlmdist.certificate.setup import Candidate, RowReader, Setup
-from dlmdist.rules.kinds import KINDS
+from dlmdist.certificate.theorem1 import Theorem1
 from dlmdist.scores.sources import FeatureScores
 
 
 def decode(setup: Setup, message: Sequence[int], read: RowReader) -> Candidate:
-    book, positions = setup.book, setup.positions
-    draft, borders, nats, _ = parse(book, message)
-    named = sorted((book.named_rows(draft) | set(borders)) - {-1}, key=lambda place: positions[place])
-    anchors = sorted({place for clause in draft.clauses for place in clause.anchors})
-    set_aside = book.set_aside(draft)
-    places = np.array(sorted({*range(set_aside), *named}), np.int64)
-    block = read(places, np.array(anchors, np.int64))
-    labels = block.class_indexes(setup.classes)
-    label_of = dict(zip(places.tolist(), labels.tolist(), strict=True))
-    scales = column_scales(draft.scaling, book, block.features, labels)
-    metric = setup.metric(scales)
-    centres = {
-        int(positions[place]): np.array([at]) if metric.precomputed else block.features[places.searchsorted([place])]
-        for at, place in enumerate(anchors)
-    }
-    source, named_lines = FeatureScores(block.features, metric, centres), places.searchsorted(named)
-
-    uncovered = np.ones(len(named), bool)
-    clauses, tests = [], []
-    for clause in draft.clauses:
-        clause = clause._replace(output=_output(clause, label_of))
-        test = _uncut_test(clause, positions)
-        sign = 1 if test.fires_below else -1
-        all_scores = sign * test.scores(source, np.arange(len(places)))
-        scores = all_scores[named_lines]
-        if book.has_free_border(clause):
-            rivals = np.flatnonzero(uncovered & (labels[named_lines] != clause.output) & ~np.isnan(scores))
-            if len(rivals) == 0:
-                raise ValueError("the message names no border for one of its rules")
-            clause = clause._replace(cut=named[rivals[scores[rivals].argmin()]])
-        if book.on_grid(clause):
-            limit = grid_limit(all_scores[: min(set_aside, GRID_ROWS)], clause.cut)
-        else:
-            limit, test = float(scores[named.index(clause.cut)]), replace(test, border=int(positions[clause.cut]))
-        if book.is_categorical(clause):
-            test = replace(test, threshold=None, category=block.categories.get(sign * limit))
-        elif not np.isfinite(limit):
-            raise ValueError("a rule's threshold is not a finite number; are the values too large for this metric?")
-        else:
-            limit = _shortened(limit) if book.refined and clause.kind == THRESHOLD else limit
-            test = test.cut_at(sign * limit + 0.0)
-        uncovered &= ~test.fires(source, np.arange(len(places)))[named_lines]
-        clauses.append(clause)
-        tests.append((test,))
-    outputs = (*(clause.output for clause in clauses), draft.default)
+    """Return the list that a message names. Raise ValueError if it names none on this table."""
+    parsed, options = parse(setup.book, message), setup.options
+    decoder = _Decoder(setup, parsed, read)
+    rules = [decoder.next_rule(clause) for clause in parsed.draft.clauses]
+    draft = parsed.draft._replace(clauses=tuple(clause for clause, _ in rules))
+    outputs = (*(clause.output for clause in draft.clauses), draft.default)
     if max(outputs) >= len(setup.classes):
         raise ValueError("the message names a class that the data does not have")
-
-    draft = draft._replace(clauses=tuple(clauses))
-    theorem1 = partial(paper_bound, book, setup.options, draft, label_of, setup.split.readable)
-    rows = setup.named_rows(block, places, anchors)
+    theorem1 = Theorem1(setup.book, len(options.only_outputs), setup.split.readable, options.delta)
     return Candidate(
-        tuple(tests), outputs, setup.distance(scales), rows, tuple(message), nats, positions[places], theorem1
+        rules=tuple((test,) for _, test in rules),
+        outputs=outputs,
+        distance=setup.distance(decoder.scales),
+        named_rows=setup.named_rows(decoder.block, decoder.places, sorted(draft.anchors)),
+        message=tuple(message),
+        nats=parsed.nats,
+        uncounted=setup.positions[decoder.places],
+        theorem1=partial(theorem1.bound, draft, decoder.class_at) if options.has_prior else None,
     )
 
 
-def _uncut_test(clause: Clause, positions: np.ndarray) -> Any:
-    kind = list(KINDS.values())[clause.kind]
-    if clause.anchors:
-        return kind(anchors=tuple(positions[list(clause.anchors)].tolist()), threshold=0.0)
-    return kind(column=clause.first, below=not clause.second, threshold=0.0)
+class _Decoder:
+    """The rows that a message lets the decoder read: the set-aside ones, which come first, and the named ones."""
 
+    def __init__(self, setup: Setup, parsed: Parsed, read: RowReader) -> None:
+        self.book, self.positions, draft = setup.book, setup.positions, parsed.draft
+        named = sorted(self.book.named_rows(draft) | set(parsed.borders), key=lambda place: self.positions[place])
+        anchors, self._set_aside = sorted(draft.anchors), self.book.set_aside(draft)
+        self.places = np.array(sorted({*range(self._set_aside), *named}), np.int64)
+        self.block = read(self.places, np.array(anchors, np.int64))
 
-def _shortened(limit: float) -> float:
-    """A float32 such as 2.3127999305725098 becomes 2.3127999, and the same float32 values lie below it."""
-    if abs(limit) >= 1e6 or float(np.float32(limit)) != limit or len(repr(limit)) < 14:
-        return limit
-    below = float(np.nextafter(np.float32(limit), np.float32(-np.inf)))
-    floors = (float(Context(digits, ROUND_FLOOR).create_decimal(limit)) for digits in range(1, 18))
-    return next(floor for floor in floors if floor > below)
+        features, self._labels = self.block.features, self.block.class_indexes(setup.classes)
+        self.class_at = dict(zip(self.places.tolist(), self._labels.tolist(), strict=True))
+        self.scales = column_scales(draft.scaling, self.book, features, self._labels)
+        metric = setup.metric(self.scales)
+        # Of a precomputed matrix, the block has one column for each anchor.
+        anchor_rows = {
+            int(self.positions[place]): np.array([at]) if metric.precomputed else features[self._rows([place])]
+            for at, place in enumerate(anchors)
+        }
+        self._source, self._all = FeatureScores(features, metric, anchor_rows), np.arange(len(self.places))
+        self._uncovered = self._rows(named)
+        """The named rows on which no rule so far fires, in the user's order."""
 
+    def _rows(self, places: list[int]) -> np.ndarray:
+        """Return where these places of the draw are in the block."""
+        return self.places.searchsorted(places)
 
-def _output(clause: Clause, label_of: dict[int, int]) -> int:
-    if clause.kind == HOLE:
-        return clause.output + (clause.output >= label_of[clause.first])
-    return label_of[clause.first] if clause.kind in (BALL, HALFSPACE) else clause.output
+    def next_rule(self, clause: Clause) -> tuple[Clause, Any]:
+        """Return the clause with its output and border filled in, and its test. Rules must come in order."""
+        kind: Any = clause.kind
+        if clause.anchors:
+            clause = clause._replace(output=output_class(clause, self.class_at[clause.anchors[0]]))
+            test = kind(anchors=tuple(self.positions[list(clause.anchors)].tolist()), threshold=0.0)
+        else:
+            test = kind(column=clause.column, below=not clause.above, threshold=0.0)
+        sign = 1 if test.fires_below else -1
+        scores = sign * test.scores(self._source, self._all)  # so that every rule fires below its limit
+
+        if self.book.has_free_border(clause):
+            clause = clause._replace(cut=self._free_border(scores, clause.output))
+        if self.book.on_grid(clause):
+            limit = grid.grid_limit(scores[: min(self._set_aside, grid.GRID_ROWS)], clause.cut)
+        else:
+            limit = float(scores[self._rows([clause.cut])[0]])
+            test = replace(test, border=int(self.positions[clause.cut]))
+
+        if clause.column in self.book.categorical:
+            test = replace(test, threshold=None, category=self.block.categories.get(sign * limit))
+        elif math.isfinite(limit):
+            limit = grid.shortened(limit) if self.book.refined and not clause.anchors else limit
+            test = test.cut_at(sign * limit + 0.0)  # the sum turns -0 into 0
+        else:
+            raise ValueError("a rule's threshold is not a finite number; are the values too large for this metric?")
+        self._uncovered = self._uncovered[~test.fires(self._source, self._all)[self._uncovered]]
+        return clause, test
+
+    def _free_border(self, scores: np.ndarray, output: int) -> int:
+        """A constrained rule errs on no named row, so its border is the lowest uncovered one of another class."""
+        rows = self._uncovered[(self._labels[self._uncovered] != output) & ~np.isnan(scores[self._uncovered])]
+        if len(rows) == 0:
+            raise ValueError("the message names no border for one of its rules")
+        return int(self.places[rows[scores[rows].argmin()]])

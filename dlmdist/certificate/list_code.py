@@ -12,19 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.certificate.border_code import (
-    COLUMN_WEIGHTS,
-    CONTRASTED,
-    WEIGHTED,
-    Codebook,
-    Scaling,
-    early_nats,
-    log_zeta,
-    urn_nats,
-)
+from dlmdist.certificate.border_code import Codebook, Scaling, read_scaling
 from dlmdist.certificate.scaling import column_scales
 from dlmdist.certificate.setup import Candidate, RowReader, Setup
-from dlmdist.certificate.tails import log_choose
+from dlmdist.certificate.symbols import SymbolReader
 from dlmdist.data.schema import Schema, category_code
 from dlmdist.rules.kinds import KINDS, Test
 from dlmdist.scores.decimals import decimal_parts
@@ -81,13 +72,8 @@ class ListCode:
             rules.append(
                 tuple(KINDS[self.kinds[message.urn(kinds, len(self.kinds))]].read(message) for _ in range(length))
             )
-        scaling = Scaling()
-        if book.may_scale and message.anchors:
-            mode, seen = message.choice(CONTRASTED + 1), Counter[int]()
-            weighted = range(book.columns if mode == WEIGHTED else 0)
-            scaling = Scaling(mode, tuple(message.urn(seen, len(COLUMN_WEIGHTS)) for _ in weighted))
-        if message.place != len(symbols):
-            raise ValueError("the message has symbols after its end")
+        scaling = read_scaling(message, book) if message.anchors else Scaling()
+        message.finish()
         return rules, [*outputs, default], scaling, message
 
     def list_nats(self, rules: Rules, outputs: Sequence[int], scaling: Scaling) -> float:
@@ -165,41 +151,11 @@ class _Writer:
         self.symbols.append(int((np.isnan(values) if text is None else values == category_code(text)).argmax()))
 
 
-class _Reader:
+class _Reader(SymbolReader):
     def __init__(self, code: ListCode, symbols: Sequence[int]) -> None:
-        self.schema, self._code, self._symbols = code.schema, code, symbols
-        self.place, self.nats = 0, 0.0
+        super().__init__(symbols)
+        self.schema, self._code = code.schema, code
         self.anchors, self.category_places = set[int](), set[int]()
-
-    def _symbol(self, low: int, high: int) -> int:
-        if self.place == len(self._symbols):
-            raise ValueError("the message ends early")
-        symbol = self._symbols[self.place]
-        if not low <= symbol < high:
-            raise ValueError(f"symbol {self.place} of the message is out of range")
-        self.place += 1
-        return symbol
-
-    def choice(self, choices: int) -> int:
-        symbol = self._symbol(0, choices)
-        self.nats += math.log(choices)
-        return symbol
-
-    def weighted(self, chances: Sequence[float]) -> int:
-        symbol = self._symbol(0 if chances[0] else 1, len(chances))
-        self.nats -= math.log(chances[symbol])
-        return symbol
-
-    def urn(self, seen: Counter[int], choices: int) -> int:
-        symbol = self._symbol(0, choices)
-        self.nats += urn_nats(seen[symbol], seen.total(), choices)
-        seen[symbol] += 1
-        return symbol
-
-    def count(self) -> int:
-        symbol = self._symbol(0, len(self._symbols))
-        self.nats -= log_zeta(symbol)
-        return symbol
 
     def decimal(self) -> float:
         if (form := self.weighted(_FORMS)) in (_ZERO, _NAN):
@@ -210,11 +166,7 @@ class _Reader:
         return float(f"{'-' * (form == _NEGATIVE)}0.{''.join(map(str, digits))}e{exponent + 1}")
 
     def columns(self, count: int) -> tuple[int, ...]:
-        columns: list[int] = []
-        for _ in range(count):
-            columns.append(self._symbol(columns[-1] + 1 if columns else 0, self.schema.width))
-        self.nats += log_choose(self.schema.width, count)
-        return tuple(columns)
+        return self.subset(count, self.schema.width)
 
     def anchor(self) -> int:
         place = self.choice(self._code.book.pool)
@@ -225,7 +177,6 @@ class _Reader:
         """A category is named by a row that has it. A common one occurs early in the draw, and so is cheap."""
         if column not in self.schema.categorical:
             raise ValueError("the message asks for a category of a numeric column")
-        place = self._symbol(0, self._code.book.sample)
-        self.nats += early_nats(place, self._code.book.sample)
+        place = self.early(self._code.book.sample)
         self.category_places.add(place)
         return self._code.texts.get(float(self._code.categories[column][place]))

@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 
 from dlmdist.certificate import border_code as code
-from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook, parse
+from dlmdist.certificate.border_code import Codebook, parse
+from dlmdist.certificate.grid import GRID_CHANCES, grid_chances
+from dlmdist.certificate.symbols import SymbolReader
 
-ALL = (BALL, HOLE, HALFSPACE, THRESHOLD)
+BALL, HOLE, HALFSPACE, THRESHOLD = ALL = (0, 1, 2, 3)
 PLAIN = Codebook(
     3, 2, 1, 2, 2, frozenset({1}), ALL, refined=False, constrained=False, one_output=False, may_scale=False
 )
@@ -36,16 +38,17 @@ def total_chance(book, prefix, symbols):
 @pytest.mark.parametrize("size", [0, 1, 2])
 @pytest.mark.parametrize("name", BOOKS)
 def test_the_lists_of_each_size_share_at_most_its_part_of_1(name, size, monkeypatch):
-    monkeypatch.setattr(code, "GRID_LEVELS", 4)
-    monkeypatch.setattr(code, "GRID_CELLS", 16)
+    monkeypatch.setattr(code, "GRID_CHANCES", grid_chances(4))
     part = 6 / (math.pi * (size + 1)) ** 2
     total = total_chance(BOOKS[name], (size,), 17 if BOOKS[name].refined else 5)
     assert 0.01 * part < total <= part * (1 + 1e-12)
 
 
 def test_the_full_grid_and_the_early_borders_sum_to_1():
-    assert sum(math.exp(-code.grid_nats(point)) for point in range(1, code.GRID_CELLS)) == pytest.approx(1)
-    assert sum(math.exp(-code.early_nats(place, 5000)) for place in range(5000)) == pytest.approx(1)
+    assert sum(GRID_CHANCES) == pytest.approx(1)
+    readers = [SymbolReader([place]) for place in range(5000)]
+    assert [reader.early(5000) for reader in readers] == list(range(5000))
+    assert sum(math.exp(-reader.nats) for reader in readers) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("message", [(), (1, 0), (0, 0, 0), (0, 2), (1, 0, 0, 2, 0), (-1, 0), (10**9, 0)])

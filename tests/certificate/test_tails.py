@@ -6,9 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE
 from dlmdist.certificate.tails import binomial_bound, kl_bound
-from dlmdist.certificate.theorem1 import Compression, list_prior_nats, theorem1_bound
+from dlmdist.certificate.theorem1 import (
+    BALLS,
+    BALLS_AND_HOLES,
+    HALFSPACES,
+    Compression,
+    list_prior_nats,
+    theorem1_bound,
+)
 
 
 @pytest.fixture
@@ -25,7 +31,7 @@ def test_the_certificate_matches_the_reference_values(vectors):
 def test_theorem_1_matches_the_reference_values(vectors):
     for case in vectors["theorem1"]:
         name, named = case["list"], case["u"] + case["v"]
-        kinds = (HALFSPACE,) if "half" in name else (BALL, HOLE) if "holes" in name else (BALL,)
+        kinds = HALFSPACES if "half" in name else BALLS_AND_HOLES if "holes" in name else BALLS
         compression = Compression(case["r"], (case["v"], case["u"]), (case.get("cv", 0), case.get("cu", 0)))
         prior = list_prior_nats(kinds, "constrained" in name, compression)
         risk = theorem1_bound(case["m"], named, case["m"] - named, case["k"], prior, case["delta"])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from dlmdist.certificate.border_code import Clause
+from dlmdist.certificate.border_code import NUMBERED_KINDS, Clause
 from dlmdist.engine.runner import Progress
 from dlmdist.engine.workdir import Checkpoint
 from dlmdist.search.greedy.kernels.prefixes import pack
@@ -79,7 +79,6 @@ class GrowingLists:
         self._weights = self._gains_and_costs(classes)
         self._bound_weights = bound_weights(self._weights, np.bincount(order.labels, minlength=classes))
         self._row_of_rank = np.argsort(order.ranks)
-        self._anchor_counts = np.array([ANCHORS[kind] for kind in sorted(ANCHORS)])
 
     def _gains_and_costs(self, classes: int) -> np.ndarray:
         """A rule's usefulness is the gain of the rows that it covers rightly, less the cost of the others."""
@@ -132,13 +131,15 @@ class GrowingLists:
         """Return each rule's border and two anchors, with -1 for each that it lacks."""
         kinds, *ranks = from_tie_order(rules[:, TIE])
         anchors = self._row_of_rank.take(ranks, mode="clip")
-        return np.stack([rules[:, BORDER], *np.where(self._anchor_counts[kinds] > [[0], [1]], anchors, -1)], axis=1)
+        return np.stack([rules[:, BORDER], *np.where(np.take(ANCHORS, kinds) > [[0], [1]], anchors, -1)], axis=1)
 
     def clauses(self, rules: np.ndarray) -> tuple[Clause, ...]:
         """Name the rules as the code does, by the places of their rows in the draw."""
-        kinds, *column_and_side = from_tie_order(rules[:, TIE])
-        named = self.named_rows(rules).T
-        borders, anchors = self.order.places[named[0]], self.order.places[named[1:]]
-        first, second = np.where(named[1:] >= 0, anchors, column_and_side)
-        fields = np.array([kinds, first, second, rules[:, OUTPUT], borders])
-        return tuple(Clause(*each) for each in fields.T.tolist())
+        places, clauses = self.order.places[self.named_rows(rules)], []
+        fields = np.column_stack([*from_tie_order(rules[:, TIE]), rules[:, OUTPUT], places])
+        for kind, column, side, output, border, *anchors in fields.tolist():
+            if ANCHORS[kind]:
+                clauses.append(Clause(NUMBERED_KINDS[kind], output, border, tuple(anchors[: ANCHORS[kind]])))
+            else:
+                clauses.append(Clause(NUMBERED_KINDS[kind], output, border, column=column, above=bool(side)))
+        return tuple(clauses)

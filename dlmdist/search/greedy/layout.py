@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
+from dlmdist.certificate.border_code import NUMBERED_KINDS, Codebook
 from dlmdist.engine.resources import Resources
 from dlmdist.scores.histogram import TILE
 from dlmdist.search.greedy import tuning
@@ -12,7 +12,8 @@ from dlmdist.search.options import Options
 
 COLUMNS, CENTRES, PAIRS = range(3)
 """The three types of score, by their number of anchors."""
-ANCHORS = {BALL: 1, HOLE: 1, HALFSPACE: 2, THRESHOLD: 0}
+ANCHORS = tuple(len(kind.anchor_signs) for kind in NUMBERED_KINDS)
+"""The type of score that each kind of test cuts."""
 
 _PAIRS, _PAIRS_PER_ANCHOR = 4096, 4
 """Unless all candidates are wanted, the larger of these numbers of pairs is tried."""
@@ -90,7 +91,7 @@ def lay_out(
     if matrix_on_disk is None:
         matrix_on_disk = precomputed and 8 * rows * book.pool > max(room / 3, 8 * tuning.TABLE_CELLS)
     types = _score_layouts(book, options.candidates == "all", matrix_on_disk)
-    categorical = tuple(sorted(book.categorical)) if COLUMNS in map(ANCHORS.get, book.kinds) else ()
+    categorical = tuple(sorted(book.categorical)) if any(ANCHORS[kind] == COLUMNS for kind in book.kinds) else ()
 
     codes = sum(each.padded for each in types) * rows
     small = codes * (runs + book.columns // tuning.NARROW_COLUMNS) < tuning.SMALL_WORK

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dlmdist.certificate.border_code import Draft, Scaling, encode, parse
-from dlmdist.certificate.paper import paper_bound
 from dlmdist.certificate.tails import binomial_bound, log_choose
+from dlmdist.certificate.theorem1 import Theorem1
 from dlmdist.rules.decision_list import Trial
 from dlmdist.search.greedy.build_dlm import ALL_ROWS, GrowingLists
 from dlmdist.search.greedy.kernels.prefixes import (
@@ -117,13 +117,11 @@ class Selection:
         return scores
 
     def _score(self, draft: Draft, counted: int, errors: int) -> float:
-        problem = self.problem
-        if problem.options.select != "theorem1":
+        problem, options = self.problem, self.problem.options
+        if options.select != "theorem1" or not options.has_prior:
             return self._certificate(draft, counted, errors)
-        return (
-            paper_bound(problem.book, problem.options, draft, self.labels, problem.split.readable, counted, errors)
-            or 0.0
-        )
+        theorem1 = Theorem1(problem.book, len(options.only_outputs), problem.split.readable, options.delta)
+        return theorem1.bound(draft, self.labels, counted, errors)
 
     def _certificate(self, draft: Draft, counted: int, errors: int) -> float:
         book = self.problem.book
@@ -134,7 +132,7 @@ class Selection:
     def _draft(self, prefix: int) -> Draft:
         rules, kept, default, _ = self.prefixes[prefix]
         draft = Draft(self.lists.clauses(rules[kept]), default)
-        return draft._replace(scaling=self.scaling) if draft.uses_distances else draft
+        return draft._replace(scaling=self.scaling) if draft.anchors else draft
 
     def _trial(self, prefix: int) -> Trial:
         errors = round(self.errors[prefix].sum() * self.problem.dataset.rows / self.problem.book.sample)

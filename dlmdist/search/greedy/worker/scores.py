@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from dlmdist.certificate.border_code import BALL, HALFSPACE, HOLE, THRESHOLD, Codebook
+from dlmdist.certificate.border_code import NUMBERED_KINDS, Codebook, outputs_anchor_class
 from dlmdist.scores.histogram import TILE
 from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.kernels import bins
 from dlmdist.search.greedy.kernels.exact import NO_TERM, SQUARED_DISTANCE, ScoreTable
 from dlmdist.search.greedy.kernels.products import BinnedCentres
 from dlmdist.search.greedy.kernels.rounds import NO_RULE, Candidates, tie_order
-from dlmdist.search.greedy.layout import ScoreLayout
+from dlmdist.search.greedy.layout import ANCHORS, CENTRES, COLUMNS, PAIRS, ScoreLayout
 from dlmdist.search.greedy.worker.rows import SearchRows
 
 
@@ -114,6 +114,11 @@ class ScoreSet(ABC):
         return self.exact(ids, self._probe_rows)
 
 
+def _kinds(book: Codebook, anchors: int) -> list[int]:
+    """Return the allowed kinds of test that cut this type of score."""
+    return [kind for kind in book.kinds if ANCHORS[kind] == anchors]
+
+
 def _alone(first_terms: np.ndarray, marker: int = NO_TERM) -> np.ndarray:
     return np.column_stack([first_terms, np.full(len(first_terms), marker)])
 
@@ -135,9 +140,11 @@ class CentreScores(ScoreSet):
     def candidates(self, ids: np.ndarray) -> Candidates:
         centres = self.anchors[ids]
         labels, ranks = self.rows.order.labels[centres], self.rows.order.ranks[centres]
-        ties = [tie_order(kind, ranks, 0) if kind in self.book.kinds else ranks * 0 + NO_RULE for kind in (BALL, HOLE)]
+        ties = np.full((len(ids), 2), NO_RULE)
+        for kind in _kinds(self.book, CENTRES):  # the low side is near the centre, and outputs its class
+            ties[:, 0 if outputs_anchor_class(NUMBERED_KINDS[kind]) else 1] = tie_order(kind, ranks, 0)
         outputs = np.column_stack([labels, -1 - labels])
-        return Candidates(_alone(centres).astype(np.int32), outputs, np.column_stack(ties), self.single_valued)
+        return Candidates(_alone(centres).astype(np.int32), outputs, ties, self.single_valued)
 
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.rows.distances(self.anchors[ids], rows)
@@ -235,7 +242,8 @@ class PairScores(ScoreSet):
     def candidates(self, ids: np.ndarray) -> Candidates:
         anchors = self.anchors[self._pairs[ids]].astype(np.int32)
         ranks = self.rows.order.ranks[anchors]
-        ties = np.ascontiguousarray(tie_order(HALFSPACE, ranks, ranks[:, ::-1]))
+        [kind] = _kinds(self.book, PAIRS)
+        ties = np.ascontiguousarray(tie_order(kind, ranks, ranks[:, ::-1]))
         return Candidates(anchors, self.rows.order.labels[anchors], ties, self.single_valued)
 
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -269,5 +277,6 @@ class ColumnScores(ScoreSet):
 
 def column_candidates(columns: np.ndarray, book: Codebook) -> Candidates:
     """A rule on a column has no anchors, and may have any output."""
-    ties = tie_order(THRESHOLD, columns[:, None], np.arange(2))
+    [kind] = _kinds(book, COLUMNS)
+    ties = tie_order(kind, columns[:, None], np.arange(2))
     return Candidates(np.full(ties.shape, -1, np.int32), np.full(ties.shape, -1 - book.classes, np.int32), ties, True)
