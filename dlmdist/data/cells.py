@@ -32,10 +32,12 @@ def refuse(bad: np.ndarray, problem: str, shown: pa.Array | None = None) -> None
         raise CellError(row, problem if shown is None else problem.replace("{}", repr(str(shown[row])[:60])))
 
 
+@cache
 def is_text(type: pa.DataType) -> bool:
     return type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
+@cache
 def is_number(type: pa.DataType) -> bool:
     return bool(pa.types.is_floating(type) or pa.types.is_integer(type) or pa.types.is_boolean(type))
 

@@ -44,9 +44,9 @@ def column_type(source: Source, column: int, storage: Storage, sample: pa.Array,
         return ColumnType("date" if storage == Storage.DATE else "boolean")
     if column in source.index and not keep:
         return ColumnType("index")
-    values = plain_numbers(sample, source.decimal) if storage in (*range(Storage.BOOLEAN), Storage.UNTYPED) else None
-    found = ColumnType("number")
-    if values is None or (storage == Storage.UNTYPED and sample.null_count == len(sample)):
+    found, is_filled = ColumnType("number"), sample.null_count < len(sample)
+    values = plain_numbers(sample, source.decimal) if storage == Storage.UNTYPED and is_filled else None
+    if values is None:
         sample = cells.trimmed(sample) if storage > Storage.FLOAT64 else sample
         if (
             storage > Storage.FLOAT64

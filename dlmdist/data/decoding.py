@@ -48,28 +48,25 @@ class BlockReader:
 
     def read(self, given: dict[str, Any], *arguments: Any) -> Iterator[Block]:
         """`given` holds the fields of a block that came beside the table."""
-        read = np.flatnonzero(self.features >= 0)
+        read = np.flatnonzero(self.features >= 0).tolist()
+        textual = {*self.schema.categorical, *self.schema.units, *self._dates}
         columns = [*self.features[read].tolist(), *self.roles.values()] or [0]
-        numeric = self.features[np.setdiff1d(read, self._textual)].tolist()
+        numeric = [column for feature, column in zip(read, columns, strict=False) if feature not in textual]
         start = 0
         for loaded in self.load(columns, numeric, *arguments):
             if rows := len(loaded[0]) if isinstance(loaded, list) else loaded.shape[0]:
-                yield self._block(loaded, read.tolist(), np.arange(start, start + rows), given)
+                yield self._block(loaded, read, np.arange(start, start + rows), given)
             start += rows
         if self.rows not in (None, start):
             raise ValueError(f"{self.prefix}the rows changed while they were being read")
         if start == 0:
-            yield self._block([pa.nulls(0, pa.uint8())] * len(columns), read.tolist(), np.arange(0), given)
+            yield self._block([pa.nulls(0, pa.uint8())] * len(columns), read, np.arange(0), given)
 
     def read_labels(self, given: dict[str, Any], *arguments: Any) -> Iterator[Block]:
         roles = {role: at for role, at in self.roles.items() if role != "id" or self.position is not None}
         if "labels" in given and not roles:
             return iter([Block(np.empty((len(given["labels"]), 0)), **given)])
         return replace(self, features=self.features[:0], roles=roles).read(given, *arguments)
-
-    @cached_property
-    def _textual(self) -> list[int]:
-        return [*self.schema.categorical, *self.schema.units, *self._dates]
 
     @cached_property
     def _dates(self) -> dict[int, bool | None]:

@@ -33,13 +33,17 @@ _BLANK_RUN = re.compile(rb'("[^"]*")|[ \t]+')
 _OUTER_BLANKS = re.compile(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)")
 
 
+def _count(data: bytes, character: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))  # bytes.count is slower
+
+
 def _lines(stream: IO[bytes], size: int, stop: int | None = None) -> bytes:
     """About `size` bytes, up to the end of a row."""
     if stop is not None and stop - stream.tell() <= size:
         return stream.read(max(0, stop - stream.tell()))
     data = stream.read(size)
     more = [data] if data.endswith(b"\n") else [data, stream.readline()]
-    quotes = sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"'))) for part in more if b'"' in part)
+    quotes = sum(_count(part, b'"') for part in more if b'"' in part)
     while quotes % 2 and (stop is None or stream.tell() < stop) and (line := stream.readline()):
         more.append(line)
         quotes += line.count(b'"')
@@ -116,6 +120,17 @@ def _as_text(data: bytes, dialect: Dialect, origin: str, nulls: bool = False) ->
     return [column.filter(cells.whole(~blank)) for column in columns] if blank.any() else columns
 
 
+def _check_quotes(data: bytes, dialect: Dialect, file: File, start: int) -> None:
+    """Arrow lets a stray quote swallow all rows up to the next one, and says nothing."""
+    if (line := stray_quote(data, dialect)) is not None:
+        with file.open() as stream:
+            line += sum(stream.read(min(PART_BYTES, start - at)).count(b"\n") for at in range(0, start, PART_BYTES))
+        raise ValueError(
+            f"{file.name}: line {line} has a stray quote, which would swallow other rows; "
+            'remove it, or put the cell in quotes and write it as ""'
+        )
+
+
 def _load(
     columns: list[int], numeric: list[int], file: File, dialect: Dialect, start: int, stop: int | None
 ) -> Iterator[Any]:
@@ -124,19 +139,13 @@ def _load(
     with file.open() as stream:
         stream.seek(start) if file.is_seekable else stream.read(start)
         while written := _lines(stream, size, stop):
-            data = _tidy(written, dialect)
-            if (line := stray_quote(data, dialect)) is not None:
-                with file.open() as again:
-                    line += sum(again.read(min(size, start - at)).count(b"\n") for at in range(0, start, size))
-                raise ValueError(
-                    f"{file.name}: line {line} has a stray quote, which would swallow other rows; "
-                    'remove it, or put the cell in quotes and write it as ""'
-                )
-            if len(written) < size and stop in (None, file.size):
-                check_last_row(data, file.name)
-            found = None
+            data, found = _tidy(written, dialect), None
             with suppress(pa.ArrowInvalid):  # the slow way reads more spellings, and names what it cannot read
                 found = dict(zip(types, _parse(data, dialect, types), strict=True))
+            if b'"' in data and (found is None or len(found[columns[0]]) != _count(data, b"\n") + (data[-1:] != b"\n")):
+                _check_quotes(data, dialect, file, start)
+            if len(written) < size and stop in (None, file.size):
+                check_last_row(data, file.name)
             if found is None or _blank_rows(list(found.values())).any():
                 found = dict(enumerate(_as_text(data, dialect, file.name)))
             yield [found[column] for column in columns]
@@ -177,9 +186,11 @@ def _sample(file: File, dialect: Dialect, start: int) -> list[Any]:
             if (found := _row_start(stream, max(stream.tell(), int(share * file.size)), dialect)) is not None:
                 stream.seek(found)
                 data += _lines(stream, _HEAD_BYTES // 8)
-        if stray_quote(data := _tidy(data, dialect), dialect) is not None:
-            count_rows(_load, file, dialect, start, None)  # this names the line
-        return _as_text(data, dialect, file.name, nulls=True)
+        try:
+            return _as_text(_tidy(data, dialect), dialect, file.name, nulls=True)
+        except ValueError:
+            count_rows(_load, file, dialect, start, None)  # if a stray quote is the cause, this names its line
+            raise
 
 
 class DelimitedFiles:

@@ -8,8 +8,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-import numpy as np
-
 from dlmdist.data.cells import MISSING
 from dlmdist.data.matching import folded
 from dlmdist.data.numbers import formatted_number, means_no_number
@@ -83,12 +81,6 @@ def with_doubled_quotes(data: bytes) -> bytes:
 
 def stray_quote(data: bytes, dialect: Dialect) -> int | None:
     """The line of a quote that joins lines into one cell, if it is not properly closed or they all look like rows."""
-    if b'"' not in data:
-        return None
-    codes = np.frombuffer(data, np.uint8)
-    ends = np.append(np.flatnonzero(codes == (10 if b"\n" in data else 13)), len(data))
-    if not (np.searchsorted(np.flatnonzero(codes == ord('"')), ends) % 2).any():
-        return None
     lines = io.StringIO(data.decode("latin-1"), newline="").readlines()
     reader, first = csv.reader(lines, delimiter=dialect.separator, strict=True), 0
     while first < len(lines):
@@ -122,6 +114,8 @@ def _holds_units(rows: list[list[str]], markers: Collection[str]) -> bool:
     filled = [(cell, below) for cell, *below in columns if not means_no_number(cell) and cell not in markers]
     if len(rows) < _ENOUGH_ROWS or any(_is_number(cell) or cell in below for cell, below in filled):
         return False
+    if not filled:  # a dash says that a column has no unit
+        return "-" in rows[0]
     return any(2 * sum(map(_is_number, below)) > len(below) for _, below in filled)
 
 

@@ -55,12 +55,14 @@ def numbers(column: Any, decimal: str | None = None, unit: str | None = None) ->
     if isinstance(column, np.ndarray):
         return column
     array = cells.plain(column)
+    if (typed := plain_numbers(array, decimal)) is not None:
+        return typed
+    if pa.types.is_decimal(array.type):  # by way of text, it is rounded as in a CSV file
+        return numbers(array.cast(pa.string()))
     if pa.types.is_duration(array.type):
         return numbers(array.cast(pa.int64())) / _TICKS_PER_SECOND[array.type.unit]
     if pa.types.is_nested(array.type):
         raise cells.CellError(0, f"holds values of type {array.type}, but should hold numbers")
-    if (typed := plain_numbers(array, decimal)) is not None:
-        return typed
     texts, decimal = cells.trimmed(array), decimal or (None if unit is None else ".")
     is_plain = cells.matches(texts, plain_pattern(decimal))
     words, codes = cells.distinct(texts.filter(cells.whole(~is_plain)))
@@ -78,8 +80,10 @@ def plain_numbers(array: pa.Array, decimal: str | None) -> np.ndarray | None:
     """The quick way: None unless every cell is null or a number that Arrow can read."""
     if cells.is_number(array.type):
         return np.where(cells.missing(array), np.nan, cells.view(array)) if array.null_count else cells.view(array)
-    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    if not cells.is_text(array.type):
+        return None
+    with suppress(pa.ArrowInvalid):
         if decimal == ",":  # a point must then fail
             array = pc.replace_substring(pc.replace_substring(array, ".", "!"), ",", ".")
-        return plain_numbers(array.cast(pa.large_string()).cast(pa.float64()), None)
+        return plain_numbers(array.cast(pa.float64()), None)
     return None

@@ -48,6 +48,7 @@ SPELLINGS = {
     "compressed UTF-16": lambda frame: gzip.compress(text(frame).encode("utf-16")),
     "header twice": lambda frame: text(frame[:77]) + "\ufeff" + text(frame[77:]),
     "units row": lambda frame: text(frame).replace("\n", "\nkg,per year,,,\n", 1),
+    "no units row": lambda frame: text(frame).replace("\n", "\n-,-,,,\n", 1),
     "row count": lambda frame: text(frame) + "\n(600 rows)\n",
     "spreadsheet errors": lambda frame: text(frame.fillna({"weight": np.inf})).replace("inf", "#DIV/0!"),
     "pandas index": lambda frame: frame.to_csv(),
