@@ -93,12 +93,12 @@ def compressed_libsvm(path, scale):
 
 
 def small_files(folder, scale, earlier):
-    """The whole `dlmdist train` command, after one run that fills the compile cache."""
+    """Files of 200 rows. The whole `dlmdist train` command is timed, after one run that fills the compile cache."""
     count, files = int(5000 * scale), folder / "files"
     files.mkdir()
-    table = labelled(*generated(20 * count, 8))
+    table = labelled(*generated(200 * count, 8))
     for number in range(count):
-        pyarrow.csv.write_csv(table.slice(20 * number, 20), files / f"{number:04}.csv")
+        pyarrow.csv.write_csv(table.slice(200 * number, 200), files / f"{number:04}.csv")
     pyarrow.csv.write_csv(table, folder / "whole.csv")
 
     def train(checkout, data):

@@ -57,9 +57,8 @@ def _loosely(text: str) -> str:
 
 def known_categories(model: Any) -> dict[int, list[str]]:
     """For each categorical feature, the values that a list or an on-line model tells apart from others."""
-    if hasattr(model, "rules"):
-        tests = getattr(model, "tests", model.rules)
-        pairs = [(test.column, text) for test in tests for text in getattr(test, "categories", None) or [test.category]]
+    if hasattr(model, "tests"):
+        pairs = [(test.column, text) for test in model.tests for text in getattr(test, "categories", [test.category])]
         pairs += [pair for row in model.named_rows for pair in enumerate(row.values)]
     else:
         pairs = list(model.encoding.categories)

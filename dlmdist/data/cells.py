@@ -21,15 +21,17 @@ BOOLEANS = {"true": "True", "false": "False"}
 class CellError(Exception):
     """A value that cannot be used. Whoever catches it knows the column and the file."""
 
-    def __init__(self, row: int, problem: str) -> None:
-        self.row, self.problem = row, problem
+    def __init__(self, row: int, problem: str, training_advice: str = "") -> None:
+        self.row, self.problem, self.training_advice = row, problem, training_advice
 
 
-def refuse(bad: np.ndarray, problem: str, shown: pa.Array | None = None) -> None:
+def refuse(bad: np.ndarray, problem: str, shown: pa.Array | None = None, training_advice: str = "") -> None:
     """Raises for the first bad row. Its cell in `shown` takes the place of {} in the problem."""
     if bad.any():
         row = int(bad.argmax())
-        raise CellError(row, problem if shown is None else problem.replace("{}", repr(str(shown[row])[:60])))
+        raise CellError(
+            row, problem if shown is None else problem.replace("{}", repr(str(shown[row])[:60])), training_advice
+        )
 
 
 @cache

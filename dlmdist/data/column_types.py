@@ -134,9 +134,11 @@ def _by_spelling(counts: Counter[str], decimal: str | None) -> ColumnType:
     units = {text: read[1] for text in others if (read := formatted_number(text, ".") or formatted_number(text, ","))}
     unit, marked = Counter(filter(None, units.values())).most_common(1)[0] if any(units.values()) else ("", 0)
     unit = unit if marked >= 0.9 * sum(map(bool, units.values())) and 2 * marked >= len(plain) + len(units) else ""
+    is_varied = len(plain) + len(units) > _FEW_NUMBERS
+    if unit.isalpha() and not is_varied and not any(" " in text for text in units):  # levels such as 3G and 4G
+        unit = ""
     formatted = {text for text, own in units.items() if own in ("", unit) or not own.isalpha()}
     numeric, words = (sum(counts[text] for text in texts) for texts in (plain | formatted, others - formatted))
-    is_varied = len(plain) + len(units) > _FEW_NUMBERS
     if numeric <= words and not is_varied:
         return ColumnType("category")
     if len(others - formatted) > _STRAY_WORDS or not (is_varied or words <= max(1, 0.02 * rows)):

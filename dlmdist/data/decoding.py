@@ -39,6 +39,7 @@ class BlockReader:
     names: tuple[str, ...] | None
     prefix: str
     decimal: str | None
+    training: bool
     load: Callable[..., Iterator[Any]]
     rows: int | None
     rows_before: Callable[[], int] | int | str
@@ -81,8 +82,9 @@ class BlockReader:
             place = (
                 f"{row} of {before}" if isinstance(before, str) else row + (before() if callable(before) else before)
             )
+            advice = error.training_advice if self.training else ""
             title = repr(self.names[column()]) if self.names else column() + 1
-            raise ValueError(f"{self.prefix}row {place}, column {title} {error.problem}") from None
+            raise ValueError(f"{self.prefix}row {place}, column {title} {error.problem}{advice}") from None
 
     def _block(self, loaded: Any, read: list[int], rows: np.ndarray, given: dict[str, Any]) -> Block:
         """`rows` are the positions in the piece of the rows that were loaded."""

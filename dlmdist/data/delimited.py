@@ -216,12 +216,13 @@ class DelimitedFiles:
         start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         for _ in range(dialect.lines_above):
             start = found.end() if (found := _LINE_END.search(head, start)) else len(head)
+        _check_quotes(with_doubled_quotes(head[:start]), dialect, file, 0)
         lines = max(1, head.count(b"\n", start))
         rows = lines if is_whole else lines * file.size / (len(head) - start or 1) * (5 if file.compression else 1)
-        if is_whole or not file.is_seekable or file.data is not None:
+        if is_whole or not file.is_seekable:
             pieces = [Piece(_load, (file, dialect, start, None), 0 if is_whole and not head[start:].strip() else None)]
         else:
-            pieces = [Piece(_load, (file, dialect, *ends)) for ends in pairwise(_cuts(file, dialect, start, rows))]
+            pieces = [_piece(file, dialect, start, *ends) for ends in pairwise(_cuts(file, dialect, start, rows))]
         sample = cache(partial(_sample, file, dialect, start))
         return Source(
             dialect.names,
@@ -234,3 +235,13 @@ class DelimitedFiles:
             decimal=dialect.decimal,
             notes=tuple(f"{file.name}: {note}" for note in dialect.notes),
         )
+
+
+def _piece(file: File, dialect: Dialect, top: int, start: int, stop: int) -> Piece:
+    if file.data is None:
+        return Piece(_load, (file, dialect, start, stop), None, partial(count_rows, _load, file, dialect, top, start))
+    first = 0 if start == top else start  # it carries only its own bytes
+    own = File(
+        f"{file.name}, from byte {first:,}" if first else file.name, size=stop - first, data=file.data[first:stop]
+    )
+    return Piece(_load, (own, dialect, start - first, None))

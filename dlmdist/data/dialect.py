@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
@@ -106,11 +106,13 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell) or formatted_number(cell, ".") or formatted_number(cell, ","))
 
 
+def _columns(rows: list[list[str]]) -> Iterator[tuple[str, ...]]:
+    return islice(zip(*(row for row in rows if len(row) == len(rows[0])), strict=True), _JUDGED_COLUMNS)
+
+
 def _holds_units(rows: list[list[str]], markers: Collection[str]) -> bool:
     """Whether the first row has words above numbers, and nothing that occurs below it."""
-    columns = list(
-        islice(zip(*(row for row in rows[:_TITLE_ROWS] if len(row) == len(rows[0])), strict=True), _JUDGED_COLUMNS)
-    )
+    columns = _columns(rows[:_TITLE_ROWS])
     filled = [(cell, below) for cell, *below in columns if not means_no_number(cell) and cell not in markers]
     if len(rows) < _ENOUGH_ROWS or any(_is_number(cell) or cell in below for cell, below in filled):
         return False
@@ -217,7 +219,8 @@ def _is_header(rows: list[list[str]], width: int, expected: Collection[str]) -> 
         is_spectrum = len(numbers) >= 5 and (new or any(over_numbers))
         if is_spectrum or (numbers == list(range(len(numbers))) and _is_unlike(first, below)):
             return True
-    if new >= 2 and not recurring:  # as in "probe,1,call,2,call"
+    are_numbered = len(numbers) >= 2 and numbers == list(range(1, len(numbers) + 1))
+    if new >= 2 and not recurring and (are_numbered or len(set(first)) < len(first)):  # as in "probe,1,call,2,call"
         return True
     if over_numbers:
         return 2 * sum(over_numbers) > len(over_numbers) or (any(over_numbers) and not numbers)
@@ -233,11 +236,15 @@ def _is_unlike(first: list[str], below: list[list[str]]) -> bool:
 
 
 def _decimal(rows: list[list[str]], separator: str) -> str | None:
-    """Numbers such as 1,234 show nothing, but between semicolons their commas are taken for decimal marks."""
+    """Alone, numbers such as 1,234 show nothing, but between semicolons their commas are taken for decimal marks."""
     marked = [cell for row in rows for cell in row[:_JUDGED_COLUMNS] if 1 in (cell.count(","), cell.count("."))]
     marked = marked[:: len(marked) // 2000 + 1]
     readings = Counter((bool(formatted_number(cell, ",")), bool(formatted_number(cell, "."))) for cell in marked)
     if readings[True, False] or readings[False, True]:
         return "," if readings[True, False] > readings[False, True] else "."
+    for column in _columns(rows) if readings[True, True] else ():
+        grouped = [found[1] for cell in column if (found := re.fullmatch(r"\D*\d+([.,])\d{3}\D*", cell))]
+        if len(grouped) >= _ENOUGH_ROWS and any(re.fullmatch(r"\D*\d{3}\D*", cell) for cell in column):
+            return "," if grouped[0] == "." else "."  # beside 950, 1.200 has a thousands separator
     unclear = [cell for cell in marked if _NUMBER.fullmatch(cell)]
     return "." if any("." in cell for cell in unclear) else "," if unclear and separator == ";" else None

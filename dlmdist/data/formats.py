@@ -26,7 +26,7 @@ from dlmdist.data.source import Source, Storage
 
 _HEAD_BYTES = 1 << 20
 _ARFF = re.compile(rb"(?i)(?:\s|%[^\n]*\n)*+@relation\s")
-_WORKBOOK = re.compile(rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.{26}(?:\[Content_Types|mimetype|xl/|_rels/|docProps/)")
+_WORKBOOK = re.compile(rb"(?s)\xd0\xcf\x11\xe0|(?=PK).*?PK\x03\x04.{26}(?:\[Content_Types|mimetype|xl/)")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -118,7 +118,7 @@ def _encoding(head: bytes, given: str | None, name: str) -> str | None:
         head, steps=1, chunk_size=1, threshold=100, cp_isolation=candidates, preemptive_behaviour=False
     ).best()
     if found is None:
-        raise ValueError(f"{name} is not {given or 'Western'} text; save it as CSV in UTF-8")
+        raise ValueError(f"{name} is not {given or 'Western'} text; save it as UTF-8, or train with --encoding")
     return None if found.encoding == "utf_8" else found.encoding
 
 

@@ -150,7 +150,9 @@ class ColumnSurvey:
     def schema(self, *, precomputed: bool) -> tuple[Schema, list[int]]:
         """The schema, and the features by which the sample is sorted."""
         first, left_out = self._first, set(self._those(*_LEFT_OUT)) - (self._kept & set(self._those("date")))
-        skipped = self._skipped if first.is_array else self._skipped | left_out
+        # scikit-learn expects a feature for each column of X, so there a column that is left out becomes zeros.
+        keeps_places = first.is_array or (first.origin is None and first.in_memory and "labels" not in self._roles)
+        skipped = self._skipped if keeps_places else self._skipped | left_out
         stored = np.delete(np.arange(first.width), list(skipped)).tolist()
         if set(stored) <= left_out:
             raise ValueError("; ".join([f"{first.prefix}the table has no feature columns", *self.notes]))

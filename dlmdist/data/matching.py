@@ -66,9 +66,8 @@ def match(
         features, at, id = _by_position(source, schema, label, any_width)
     else:
         *found, id = positions_by_name(source, [*schema.names[: schema.stored_width], schema.id or ""])
-        if absent := [
-            schema.names[at] for at in sorted(range(len(found)) if used is None else used) if found[at] is None
-        ]:
+        needed = sorted(set(range(len(found)) if used is None else used).difference(schema.blank))
+        if absent := [schema.names[at] for at in needed if found[at] is None]:
             raise ValueError(
                 f"{source.prefix}the table is missing {len(absent)} of the model's columns: {listing(absent)}"
             )

@@ -16,6 +16,7 @@ _NO_NUMBER = {marker.lower() for marker in cells.MISSING} | {
     *("#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#na"),
 }
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_SETTINGS = "; or name it with --missing, or the column with --categorical or --ignore"
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR"
 
 
@@ -70,7 +71,9 @@ def numbers(column: Any, decimal: str | None = None, unit: str | None = None) ->
     values, is_stray = np.empty(len(texts)), np.zeros(len(texts), bool)
     is_stray[~is_plain] = np.array([*(not cell or cell[1] not in ("", unit) for cell in read), False])[codes]
     advice = f"write a plain number such as 1234{decimal or '.'}5, or leave the cell empty"
-    cells.refuse(is_stray, f"should hold numbers{f' in {unit}' if unit else ''}, but holds {{}}; {advice}", texts)
+    cells.refuse(
+        is_stray, f"should hold numbers{f' in {unit}' if unit else ''}, but holds {{}}; {advice}", texts, _SETTINGS
+    )
     values[~is_plain] = np.array([*(cell[0] for cell in read if cell), np.nan])[codes]
     values[is_plain] = plain_numbers(pc.replace_substring(texts.filter(cells.whole(is_plain)), "\u2212", "-"), decimal)
     return values

@@ -24,7 +24,7 @@ from dlmdist.data.inference import ColumnSurvey, sample_of
 from dlmdist.data.matching import find, match
 from dlmdist.data.schema import Schema
 from dlmdist.data.sorting import sorted_with_runs
-from dlmdist.data.source import Piece, Source, Storage, block_dtype, compute_each, count_rows, runs
+from dlmdist.data.source import Source, Storage, block_dtype, compute_each, count_rows, runs
 from dlmdist.settings.reading import Column, ReadSettings
 
 _NOTES = 12
@@ -105,7 +105,7 @@ def open_matching(
     roles |= {"id": schema.id} if training_roles and schema.id else {}
     sources = open_sources(data, [*roles.values(), schema.label, schema.id, *(schema.names or ())], schema)
     used, first = None, sources[0]
-    if hasattr(model, "used_columns") and (used_only or y is None) and not precomputed and first.first_index is None:
+    if model is not None and (used_only or y is None) and not precomputed and first.first_index is None:
         used = {schema.origin(feature)[0] for feature in model.used_columns()}
     known = {} if model is None or training_roles or not schema.categorical else known_categories(model)
     columns = match(first, schema, roles.get("labels"), used, any_width=precomputed)[0]
@@ -202,11 +202,11 @@ def _table(
     parts: list[Part] = []
     for source, (features, places) in zip(sources, matches, strict=True):
         common = (schema, features, places, dtype, label_type, known or {}, refused, source.names, source.prefix)
-        for number, piece in enumerate(source.pieces):
-            at = len(parts)
-            reader = BlockReader(
-                *common, source.decimal, piece.load, counts[at], _rows_before(source, number), starts[at]
-            )
+        start: int | None = 0
+        for number, piece in enumerate(source.pieces, 1):
+            at, before = len(parts), piece.count_earlier or f"part {number}" if start is None else start
+            start = None if start is None or counts[at] is None else start + counts[at]
+            reader = BlockReader(*common, source.decimal, training, piece.load, counts[at], before, starts[at])
             rows = None if "labels" in places else counts[at]  # rows without a label are skipped
             parts.append(Part(reader.read, reader.read_labels, (given[at], *piece.arguments), rows, counts[at]))
     if len(sources) > _MANY_FILES and all(isinstance(own, dict) for own in given):
@@ -223,18 +223,6 @@ def _table(
         has_weights=has_weights,
         may_change=any(source.may_change for source in sources),
     )
-
-
-def _rows_before(source: Source, number: int) -> Callable[[], int] | int | str:
-    """For an error message."""
-    earlier = source.pieces[:number]
-    if all(piece.rows is not None for piece in earlier):
-        return sum(piece.rows or 0 for piece in earlier)
-    return partial(_count_pieces, earlier) if source.origin and not source.in_memory else f"part {number + 1}"
-
-
-def _count_pieces(pieces: Sequence[Piece]) -> int:
-    return sum(count_rows(piece.load, *piece.arguments) for piece in pieces)
 
 
 def _joined(parts: Sequence[Part]) -> Part:

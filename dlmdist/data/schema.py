@@ -45,7 +45,7 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     boolean: tuple[int, ...] = ()
     """The categorical columns in which 1 and 0 also mean true and false."""
     blank: tuple[int, ...] = ()
-    """Columns of an array that are left out. They are read as zeros, so that the others keep their positions."""
+    """Columns of an `X` that are left out. They are read as zeros, so that the others keep their positions."""
     skipped: tuple[int, ...] = ()
     """Where the training table had columns that are not features, in ascending order."""
     label_position: int | None = None

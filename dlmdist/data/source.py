@@ -48,6 +48,8 @@ class Piece:
     """
     arguments: tuple[Any, ...]
     rows: int | None = None
+    count_earlier: Callable[[], int] | None = None
+    """Counts the source's earlier rows, for an error message, where `rows` does not tell."""
 
 
 @dataclass

@@ -98,7 +98,7 @@ class CertifiedEstimator(BaseEstimator):
         return _warn(open_table(X, y, settings, precomputed=self._precomputed))
 
     def _matching_table(self, X: Any, y: Any = None, **roles: Any) -> Table:
-        """`roles` are `training_roles`, `groups` and `weights`, as `open_matching` takes them."""
+        """`roles` are `used_only`, `training_roles`, `groups` and `weights`, as `open_matching` takes them."""
         model = self._model
         return _warn(open_matching(X, model.schema, y, precomputed=self._precomputed, model=model, **roles))
 

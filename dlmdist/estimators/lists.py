@@ -221,7 +221,7 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. `y` is the labels, or the name of their column."""
         if isinstance(y, str | int) and sample_weight is None:
-            return 1 - confusion(self._model, self._matching_table(X, y)).error_rate
+            return 1 - confusion(self._model, self._matching_table(X, y, used_only=True)).error_rate
         return float(super().score(X, y, sample_weight))
 
     def rule_matrix(self, X: Any) -> np.ndarray:

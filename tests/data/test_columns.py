@@ -99,7 +99,7 @@ def test_made_up_examples_keep_their_counter(X, read):
 def test_a_stray_word_is_an_error(values, with_column, read):
     texts = values.astype(str).astype(object)
     texts[150] = "twelve"
-    with pytest.raises(ValueError, match=r"row 151, column 'extra' should hold numbers, but holds 'twelve'"):
+    with pytest.raises(ValueError, match=r"row 151, column 'extra' should hold numbers, but holds 'twelve'.*--missing"):
         read(with_column(texts))
 
 
@@ -120,6 +120,10 @@ def test_levels_that_mix_numbers_and_words_are_categories(with_column, decoded):
     table = with_column(["0", "1", "2", "3+", "many"] * 40)
     assert [row[0] for row in decoded(table)[:5]] == ["0", "1", "2", "3+", "many"]
     assert "mixes numbers and words" in table.notes[0]
+
+
+def test_levels_with_a_letter_are_no_measurements(with_column):
+    assert with_column(["3G", "4G"] * 100).schema.categorical == (0,)
 
 
 def test_other_pandas_types(decoded):
@@ -240,7 +244,7 @@ def test_what_is_missing_at_prediction_is_named(schema, write, read):
         open_matching(write("size,lit,room\n1,true,A\n"), schema, "y")
     with pytest.raises(ValueError, match="X has 1 features, but dlmdist is expecting 3 features"):
         open_matching([[1]], schema)
-    with pytest.raises(ValueError, match="column 'size' should hold numbers, but holds 'big'"):
+    with pytest.raises(ValueError, match=r"column 'size' should hold numbers, but holds 'big'[^-]*$"):
         read(open_matching(write("size,lit,room\nbig,true,A\n"), schema))
 
 

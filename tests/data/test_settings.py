@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.feature_selection import SelectFromModel
 
-from dlmdist import DecisionListMachine
+from dlmdist import DecisionListMachine, OnlineRidge
 from dlmdist.data.opening import open_matching, open_table
 
 RANDOM = np.random.default_rng(3)
@@ -160,8 +161,16 @@ def test_further_markers_in_every_container(containers, decoded, read):
 
 def test_prediction_needs_only_the_columns_that_the_model_uses(containers, decoded):
     schema = open_table(pd.DataFrame({"empty": np.nan, "w": NOISE, "site": "a"}), RUNS).schema
-    model = SimpleNamespace(used_columns=lambda: [1], rules=(), named_rows=())
+    model = SimpleNamespace(used_columns=lambda: [1], tests=(), named_rows=())
     for data in (*containers(pd.DataFrame({"w": [2.5], "empty": "text"})), pd.DataFrame({"w": [2.5], "empty": np.inf})):
         assert decoded(open_matching(data, schema, model=model)) == [[0, 2.5, None]]
     with pytest.raises(ValueError, match="missing 1 of the model's columns: 'w'"):
         open_matching([{"site": "a"}], schema, model=model)
+
+
+def test_scikit_learn_sees_every_column_of_a_frame():
+    X = pd.DataFrame({"id": range(ROWS), "noise": RANDOM.random(ROWS), "w": NOISE})
+    with pytest.warns(UserWarning, match="'id' is left out"):
+        selector = SelectFromModel(OnlineRidge()).fit(X, NOISE)
+    assert selector.transform(X).ravel().tolist() == NOISE.tolist()
+    assert selector.estimator_.predict(X.drop(columns="id")).tolist() == selector.estimator_.predict(X).tolist()

@@ -143,6 +143,7 @@ def test_a_stray_word_is_located_in_a_late_part(write, read, small_parts):
         ("x,y\n1,a\n2,b\n3,a\nSource: our survey\n", "seems to be a note or a footer"),
         ("k,x,y\nu,1,a\nv,2,b\nTotal,3,\n", "seems to hold totals"),
         ("x,y\n" + "".join(f"{n} kg,a\n" for n in range(30)) + "7 lb,b\n", "row 31, .* in kg, but holds '7 lb'"),
+        ('x,y,"note\n' + "1,a,fine\n" * 9, "line 1 has a stray quote"),
         (bytes(range(256)), "is not Western text"),
         ("x,yy\n1,a\n", "the label column 'y' is not in the table; did you mean 'yy'"),
         ("1,2\n3,4\n", "there is no header, so give its position, from 1 to 2"),
@@ -176,6 +177,7 @@ def test_bad_paths(write, tmp_path):
         (["1,675.91", "12.5", "1,000"], ",", [1675.91, 12.5, 1000]),
         (["1,675", "950"], ",", [1675, 950]),
         (["1.675,91 €", "12,5 €", "1 000 €"], ";", [1675.91, 12.5, 1000]),
+        (["950 €", *["1.200 €"] * 10], ";", [950, *[1200] * 10]),
         (["95.4 kg", "7kg", "\\N"], "\t", [95.4, 7, None]),
     ],
 )
@@ -205,6 +207,10 @@ def test_a_stray_quote_names_its_line(notes, big, write, read, request):
 def test_odd_cells_lose_no_row(written, cell, write, read):
     block = read(open_table(write(f"name,x,y\nu,1.5,a\n{written},2.5,b\nv,3.5,a\n"), "y", id="name"))
     assert (block.ids.tolist(), block.features.tolist()) == (["u", cell, "v"], [[1.5], [2.5], [3.5]])
+
+
+def test_a_first_row_of_rare_categories_is_no_header(write, read):
+    assert len(read(open_table(write("red,1.5,c\n" + "blue,2.5,a\ngreen,3.5,b\n" * 20), 3))) == 41
 
 
 def test_repeated_and_numeric_names(write):
