@@ -6,12 +6,11 @@ Dask closes a worker that cannot unpickle a task, and other code could give a wr
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-import dlmdist
 from dlmdist.engine.clusters.waiting import ClusterError
 
 _MOST_NAMED = 4
@@ -20,7 +19,7 @@ _MOST_NAMED = 4
 @cache
 def source_digest() -> str:
     """It tells apart two installs from git that have the same version number."""
-    sources = (path.read_text("utf-8") for path in sorted(Path(dlmdist.__file__).parent.rglob("*.py")))
+    sources = (path.read_text("utf-8") for path in sorted(Path(__file__).parents[2].rglob("*.py")))
     return xxh3_64_hexdigest("\0".join(sources).encode())[:8]
 
 
@@ -32,15 +31,16 @@ def make_probe() -> Callable[[], str]:
 
     def describe_installation() -> str:
         try:
-            import dlmdist
+            package = import_module("dlmdist")
         except ImportError:
             return "no dlmdist"
         version = "dlmdist"
         with suppress(metadata.PackageNotFoundError):  # a checkout that is on the path but not installed
-            version += f" {getattr(dlmdist, '__version__', '')}"
+            version += f" {getattr(package, '__version__', '')}"
         try:
-            import dlmdist.engine.runner
             from dlmdist.engine.clusters.installation import source_digest
+
+            import_module("dlmdist.engine.runner")  # every task needs it, and the libraries that it imports
         except ImportError as error:
             return f"{version}, which cannot import {error.name}"
         return f"{version} (source {source_digest()})"
