@@ -151,3 +151,14 @@ def test_a_bin_with_no_border_does_not_raise_the_bound(monkeypatch):
     monkeypatch.setattr(candidates, "exact", counting)
     Case(X, y, ("threshold",), (0.0,), max_rules=1).fit()
     assert 0 < len(visits) < 10
+
+
+def test_sparse_columns_get_the_codes_of_dense_ones():
+    random = np.random.default_rng(0)
+    X = random.choice([0, 0, 0, 0, -1.5, 2, np.nan, *random.normal(size=5)], size=(90, 128))
+    maps, matrix = bins.quantile_edges(X[:30].T, 12, True), csc_array(X)
+    expected, found = np.empty((2, 2, 90, 64), np.uint8)
+    table = exact.ScoreTable(X.T.copy(), np.column_stack([np.arange(128), np.full(128, exact.NO_TERM)]))
+    bins.edge_codes(table, np.arange(90), maps, 12, True, expected)
+    bins.sparse_edge_codes((matrix.indptr, matrix.indices, matrix.data), maps, 12, found)
+    assert np.array_equal(found, expected)

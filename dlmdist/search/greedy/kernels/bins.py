@@ -108,3 +108,27 @@ def edge_codes(
         for i in range(len(rows)):
             code = 2 * np.int64(places[i]) + (edges[places[i]] == scores[i]) if single_valued else np.int64(places[i])
             tile[i, np.uint64(s % TILE)] = code if scores[i] == scores[i] else bins
+
+
+@kernel
+def sparse_edge_codes(columns: tuple[np.ndarray, ...], maps: np.ndarray, bins: int, out: np.ndarray) -> None:
+    """Do the same for the columns of a CSC matrix, with single-valued bins. The code of zero is found only once."""
+    starts, rows, values = columns
+    for s in range(len(starts) - 1):
+        out[s // TILE, 0, s % TILE] = _single_valued_code(0.0, maps[s], bins)
+    for tile in out:
+        for r in range(1, len(tile)):
+            for s in range(tile.shape[1]):
+                tile[r, s] = tile[0, s]
+    for s in range(len(starts) - 1):
+        for k in range(starts[s], starts[s + 1]):
+            out[s // TILE, rows[k], s % TILE] = _single_valued_code(values[k], maps[s], bins)
+
+
+@leaf
+def _single_valued_code(value: float, edges: np.ndarray, bins: int) -> int:
+    place, step = 0, len(edges) >> 1
+    while step:
+        place += step * (edges[place + step - 1] < value)
+        step >>= 1
+    return 2 * place + int(edges[place] == value) if value == value else bins

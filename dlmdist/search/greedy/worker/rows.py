@@ -114,7 +114,7 @@ class SearchRows:
         if is_dense(self.features):
             values = self.features[places, span].take(columns - columns[0], axis=1)
         elif len(columns) * len(self.all) < len(rows) * self.features.shape[1]:  # the columns are the smaller part
-            return np.asarray(self._by_column[:, columns].T.toarray().take(rows, axis=1), np.float64)
+            return np.asarray(self.by_column[:, columns].T.toarray().take(rows, axis=1), np.float64)
         else:
             values = dense_columns(self.features, columns, places)
         out = np.empty((len(columns), len(rows)))
@@ -123,7 +123,8 @@ class SearchRows:
         return out
 
     @cached_property
-    def _by_column(self) -> Any:
+    def by_column(self) -> Any:
+        """The sparse rows, in the order of the search, as a CSC matrix."""
         return self.features[self.order.places].tocsc()
 
     @cached_property
@@ -131,7 +132,7 @@ class SearchRows:
         """The scaled sparse rows as a CSC matrix, or None unless their distances are quickest to sum by columns."""
         if is_dense(self.features) or self.metric.precomputed:
             return None
-        scaled = self._by_column.astype(np.float64)
+        scaled = self.by_column.astype(np.float64)
         scaled.data *= np.repeat(self.metric.scales, np.diff(scaled.indptr))
         return None if np.isnan(scaled.data).any() or overlaps.is_exact(self.metric.form, scaled.data) else scaled
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dlmdist.certificate.border_code import NUMBERED_KINDS, Codebook, outputs_anchor_class
 from dlmdist.scores.histogram import TILE
+from dlmdist.scores.metric import is_dense
 from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.kernels import bins
 from dlmdist.search.greedy.kernels.exact import NO_TERM, SQUARED_DISTANCE, ScoreTable
@@ -273,6 +274,13 @@ class ColumnScores(ScoreSet):
 
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.rows.column_values(self._columns[ids], rows)
+
+    def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+        if is_dense(self.rows.features) or len(rows) < len(self.rows.all):
+            super()._encode(ids, maps, rows, out)
+        else:
+            part = self.rows.by_column[:, self._columns[ids]]
+            bins.sparse_edge_codes((part.indptr, part.indices, part.data), maps, self.layout.bins, out)
 
 
 def column_candidates(columns: np.ndarray, book: Codebook) -> Candidates:
