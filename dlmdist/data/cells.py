@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 BOOLEANS = {"true": "True", "false": "False"}
+_OTHER_TEXT = (pa.StringViewArray, pa.BinaryArray, pa.LargeBinaryArray)
 
 
 class CellError(Exception):
@@ -56,7 +57,7 @@ def numpy_type(type: pa.DataType) -> np.dtype:
 
 def view(array: pa.Array) -> np.ndarray:
     """A numeric or boolean array's values. Those that are null are arbitrary."""
-    if pa.types.is_boolean(array.type):
+    if isinstance(array, pa.BooleanArray):
         return view(array.cast(pa.uint8())).view(bool)
     dtype = numpy_type(array.type)
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize if array else 0)
@@ -88,9 +89,9 @@ def missing(array: pa.Array) -> np.ndarray:
 def plain(column: Any) -> pa.Array:
     """One array, without dictionary encoding."""
     array = whole(column)
-    if pa.types.is_dictionary(array.type):
+    if isinstance(array, pa.DictionaryArray):
         return plain(array.dictionary).take(array.indices)
-    return array.cast(pa.large_string()) if array.type != pa.string() and is_text(array.type) else array
+    return array.cast(pa.large_string()) if isinstance(array, _OTHER_TEXT) else array
 
 
 def trimmed(column: Any) -> pa.Array:

@@ -50,7 +50,7 @@ class BlockReader:
     def read(self, given: dict[str, Any], *arguments: Any) -> Iterator[Block]:
         """`given` holds the fields of a block that came beside the table."""
         read = np.flatnonzero(self.features >= 0).tolist()
-        textual = {*self.schema.categorical, *self.schema.units, *self._dates}
+        textual = {*self.schema.categorical, *self._units, *self._dates}
         columns = [*self.features[read].tolist(), *self.roles.values()] or [0]
         numeric = [column for feature, column in zip(read, columns, strict=False) if feature not in textual]
         start = 0
@@ -68,6 +68,10 @@ class BlockReader:
         if "labels" in given and not roles:
             return iter([Block(np.empty((len(given["labels"]), 0)), **given)])
         return replace(self, features=self.features[:0], roles=roles).read(given, *arguments)
+
+    @cached_property
+    def _units(self) -> dict[int, str]:
+        return dict(self.schema.units)
 
     @cached_property
     def _dates(self) -> dict[int, bool | None]:
@@ -140,7 +144,7 @@ class BlockReader:
                     elif feature in self._dates:
                         strip[line] = dates.seconds(column, self._dates[feature])
                     else:
-                        strip[line] = numbers(column, self.decimal, schema.units.get(feature))
+                        strip[line] = numbers(column, self.decimal, self._units.get(feature))
                 places = slice(first, first + len(some)) if len(read) == len(self.features) else some
                 for row in range(0, len(rows), step):
                     out[row : row + step, places] = strip[: len(some), row : row + step].T

@@ -89,7 +89,9 @@ def _parse(
 
 def _blank_rows(columns: list[Any]) -> np.ndarray:
     blank = np.ones(len(columns[0]), dtype=bool)
-    for column in sorted(columns, key=lambda column: column.type == pa.string()):
+    if any(isinstance(column, pa.DoubleArray) and not column.null_count for column in columns):
+        return ~blank
+    for column in columns:
         blank &= cells.missing(column) | (column.type == pa.string() and cells.matches(column, r"^\s*$"))
         if not blank.any():
             break

@@ -105,11 +105,15 @@ class File:
     def check_unchanged(self) -> None:
         if self.data is not None:
             return
-        self.system.invalidate_cache(self.path)
-        now = self.system.info(self.path)
+        if self.is_local:  # fsspec would take several times as long
+            status = os.stat(self.path)
+            now = {"size": status.st_size, "mtime": status.st_mtime}
+        else:
+            self.system.invalidate_cache(self.path)
+            now = self.system.info(self.path)
         # Another node may have its own copy, with other dates, if that was made before the file was listed.
         is_elsewhere = self.is_local and platform.node() != self.listed_on
-        is_copy = is_elsewhere and now["size"] == self.size and os.stat(self.path).st_ctime < self.listed_at
+        is_copy = is_elsewhere and now["size"] == self.size and status.st_ctime < self.listed_at
         if not is_copy and any(now.get(key, value) != value for key, value in self.version.items()):
             raise ValueError(f"{self.name} changed while it was in use, so its rows cannot be trusted; run again")
 

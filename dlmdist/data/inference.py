@@ -181,7 +181,7 @@ class ColumnSurvey:
             missing=self._settings.missing,
             encoding=self._settings.encoding,
             dates=tuple(kept_dates),
-            units={feature_of[at]: found.unit for at, found in self._types.items() if found.unit is not None},
+            units=tuple((feature_of[at], found.unit) for at, found in self._types.items() if found.unit is not None),
             codes=tuple(feature for feature, at in categorical.items() if self._are_codes(at)),
             pandas_markers=True,
         )

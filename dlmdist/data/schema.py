@@ -61,8 +61,8 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The user's further markers of a missing value."""
     encoding: str | None = None
     dates: tuple[DateColumn, ...] = ()
-    units: dict[int, str] = {}
-    """For numbers that were not written plainly, their unit or currency, which may be empty."""
+    units: tuple[tuple[int, str], ...] = ()
+    """Features whose numbers were not written plainly, each with its unit or currency, which may be empty."""
     codes: tuple[int, ...] = ()
     """The categorical columns of whole numbers, in which "2.0" and "02" are "2"."""
     uniform: tuple[int, ...] = ()

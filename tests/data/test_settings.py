@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn.feature_selection import SelectFromModel
 
-from dlmdist import DecisionListMachine, OnlineRidge
+from dlmdist import DecisionListMachine, OnlineRidge, load
 from dlmdist.data.opening import open_matching, open_table
 
 RANDOM = np.random.default_rng(3)
@@ -174,3 +174,14 @@ def test_scikit_learn_sees_every_column_of_a_frame():
         selector = SelectFromModel(OnlineRidge()).fit(X, NOISE)
     assert selector.transform(X).ravel().tolist() == NOISE.tolist()
     assert selector.estimator_.predict(X.drop(columns="id")).tolist() == selector.estimator_.predict(X).tolist()
+
+
+def test_a_saved_model_reads_as_it_was_trained_to(tmp_path):
+    weights = RANDOM.integers(40, 99, ROWS)
+    frame = pd.DataFrame({"at": TIMES, "mass": [f"{kg} kg" for kg in weights], "site": weights % 3, "y": weights > 70})
+    model = DecisionListMachine().fit(frame, "y", keep="at", categorical="site", missing="ND", encoding="cp1250")
+    model.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    assert loaded.model_.schema == model.model_.schema
+    assert loaded.predict(frame).tolist() == frame["y"].tolist()
+    assert loaded.verify(frame, "y") == model.certificate_
