@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,11 @@ class ListCode:
 
     def test_nats(self, test: Test) -> float:
         """What the test adds to an empty list, as a rule of its own."""
-        return self.list_nats([[test]], [0, 1], Scaling()) - self.list_nats([], [1], Scaling())
+        return self.list_nats([[test]], [0, 1], Scaling()) - self._empty_nats
+
+    @cached_property
+    def _empty_nats(self) -> float:
+        return self.list_nats([], [1], Scaling())
 
 
 def list_code(setup: Setup, read: RowReader) -> ListCode:

@@ -12,7 +12,7 @@ from dlmdist.scores.cuts import _best_cut
 UNIT = 2048
 _RIDGE = 1e-4
 """Against the rows' total weight. It keeps the weights finite when the rows can be separated."""
-_SELECTIONS, _NEWTON_STEPS = 2, 3
+_SELECTIONS, _NEWTON_STEPS = 2, 2
 _DOT_SCALE = 2.0**14
 """Products are rounded to whole numbers in this unit, since only those can be added in any order."""
 
@@ -52,6 +52,34 @@ def correlations(standard: np.ndarray, rows: np.ndarray, gains: np.ndarray) -> n
 
 
 @kernel
+def towards_row(standard: np.ndarray, rows: np.ndarray, gains: np.ndarray, seed: int) -> np.ndarray:
+    """The direction from the rows that lose to the mean of the gaining rows that lie furthest towards the seed row."""
+    width = standard.shape[1]
+    losing, total = np.zeros(width), 0.0
+    for i in range(len(rows)):
+        if gains[i] < 0:
+            row, total = standard[rows[i]], total - gains[i]
+            for j in range(width):
+                losing[j] -= gains[i] * row[j]
+    direction, sums, count = np.empty(width, np.float32), np.zeros(width), 0
+    for j in range(width):
+        losing[j] /= total
+        direction[j] = (standard[seed, j] - losing[j]) / UNIT
+    own = _dot(standard[seed], direction)
+    centre = 0.0
+    for j in range(width):
+        centre += losing[j] / UNIT * direction[j]
+    for i in range(len(rows)):
+        if gains[i] > 0 and _dot(standard[rows[i]], direction) >= centre + 0.4 * (own - centre) - 1e-3:
+            row, count = standard[rows[i]], count + 1
+            for j in range(width):
+                sums[j] += row[j]
+    for j in range(width):
+        sums[j] = sums[j] / max(1, count) - losing[j]
+    return sums
+
+
+@kernel
 def short_sum(
     standard: np.ndarray,
     rows: np.ndarray,
@@ -76,7 +104,8 @@ def short_sum(
             chosen += 1
     scores = np.zeros(size)
     if chosen > 1:
-        _newton(design, gains, order[:chosen], weights, scores, True)
+        _rescale(design, gains, order[:chosen], weights, scores)
+        _newton(design, gains, order[:chosen], weights, scores, 1)
     nested = np.zeros((most + 1, width + 1))
     for _ in range(_SELECTIONS if chosen == 1 else 1):
         chosen = _select(design, gains, scores, most, order, nested)
@@ -84,15 +113,16 @@ def short_sum(
             weights[j] = nested[chosen - 1, j]
         _predict(design, order[:chosen], weights, scores)
 
-    best, best_weights = -np.inf, np.zeros(width)
-    for terms in range(2, chosen):
-        _newton(design, gains, order[: terms + 1], nested[terms], scores, False)
-        value = _best_cut(scores, gains, False, 0.0)[0] - term_prices[terms]
+    best, terms = -np.inf, 0
+    for tried in range(2, chosen):
+        _predict(design, order[: tried + 1], nested[tried], scores)
+        value = _best_cut(scores, gains, False, 0.0)[0] - term_prices[tried]
         if value > best:
-            best = value
-            for j in range(width):
-                best_weights[j] = nested[terms, j + 1]
-    return best_weights
+            best, terms = value, tried
+        elif tried > terms + 1:
+            break
+    _newton(design, gains, order[: terms + 1], nested[terms], scores, _NEWTON_STEPS)
+    return nested[terms, 1:]
 
 
 @kernel
@@ -181,23 +211,27 @@ def _select(
 
 
 @kernel
+def _rescale(design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
+    """Gives weights of which only the direction is known the best constant, and scores of about unit size."""
+    _predict(design, terms, weights, scores)
+    _, low, high = _best_cut(scores, gains, False, 0.0)
+    spread = 1e-9
+    for score in scores:
+        spread += abs(score - (low + high) / 2) / len(scores)
+    weights[0] = -(low + high) / 2
+    for j in terms:
+        weights[j] /= spread
+
+
+@kernel
 def _newton(
-    design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray, rescale: bool
+    design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray, steps: int
 ) -> None:
-    """Improves the weights of these terms in place. With `rescale`, only the direction of the given ones is known."""
+    """Improves the weights of these terms in place."""
     size = len(terms)
     _predict(design, terms, weights, scores)
-    if rescale:
-        _, low, high = _best_cut(scores, gains, False, 0.0)
-        spread = 1e-9
-        for score in scores:
-            spread += abs(score - (low + high) / 2) / len(scores)
-        weights[0] = -(low + high) / 2
-        for j in terms:
-            weights[j] /= spread
-        _predict(design, terms, weights, scores)
     matrix, row = np.empty((size, size + 1)), np.empty(size + 1)
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(steps):
         total = 0.0
         for j in range(size):
             for k in range(size + 1):

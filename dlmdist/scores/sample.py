@@ -149,9 +149,11 @@ class CodedSample:
         return self._pick(distances, rows)
 
     def weighted_sum(self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        key = (columns.tobytes(), weights.tobytes())
+        lines, key = self.lines.columns.searchsorted(columns), (columns.tobytes(), weights.tobytes())
         if (sums := self.remembered.get(key)) is None:
-            sums = self.remember(key, _sum_by_columns(self.values, self.lines.columns.searchsorted(columns), weights))
+            if 6 * len(rows) < len(self.labels):
+                return _sum_on_rows(self.values, lines, weights, rows)
+            sums = self.remember(key, _sum_by_columns(self.values, lines, weights))
         return self._pick(sums, rows)
 
     def _pick(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -179,6 +181,16 @@ def share_a_unit(ranges: np.ndarray) -> bool:
     """Whether columns with these ranges look like pixels, or the coordinates of an embedding."""
     ranges = ranges[ranges > 0]
     return len(ranges) > 0 and bool(ranges.max() <= 3 * np.median(ranges))
+
+
+@kernel
+def _sum_on_rows(values: np.ndarray, lines: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(rows))
+    for term in range(len(lines)):
+        line, weight = values[lines[term]], weights[term]
+        for i in range(len(rows)):
+            sums[i] += weight * line[rows[i]]
+    return sums
 
 
 @kernel

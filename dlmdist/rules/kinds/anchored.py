@@ -11,7 +11,7 @@ from dlmdist.rules.kinds.slot import Slot
 from dlmdist.rules.kinds.test import CUT_NATS, Offer, Test
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.metric import is_dense
-from dlmdist.scores.sample import AnchorPool
+from dlmdist.scores.sample import AnchorPool, CodedSample
 from dlmdist.scores.sources import ScoreSource
 
 _SCREENED_ROWS = 600
@@ -43,6 +43,10 @@ class AnchoredTest(Test, frozen=True, kw_only=True):
 
     def freedom(self, columns: int, anchors: int) -> float:
         return len(self.anchors) * math.log(anchors) + CUT_NATS
+
+    @classmethod
+    def suits(cls, sample: CodedSample) -> bool:
+        return sample.pool is not None
 
     def write(self, message: MessageWriter) -> None:
         for anchor in self.anchors:
@@ -88,7 +92,7 @@ class CentredTest(AnchoredTest, frozen=True, kw_only=True):
             inner = inner[around.fires(slot.sample, inner) == cls.is_near]
         if not len(inner):
             return None
-        middle = np.nan_to_num(pool.features[inner]).mean(axis=0, dtype=np.float64, keepdims=True)
+        middle = pool.features[inner].mean(axis=0, dtype=np.float64, keepdims=True)
         places = np.flatnonzero(allowed)
         nearest = places[pool.metric.between(middle, pool.features, places)[0].argmin()]
         test = cls(anchors=(int(pool.positions[nearest]),), threshold=around.threshold)

@@ -48,6 +48,10 @@ class CategorySet(Test, frozen=True, kw_only=True, tag="set"):
         return super().freedom(columns, anchors) + _NATS_PER_CATEGORY * (len(self.categories) - 1)
 
     @classmethod
+    def suits(cls, sample: CodedSample) -> bool:
+        return bool(sample.lines.bins.categorical.any())
+
+    @classmethod
     def from_histograms(cls, histograms: Histograms, lines: Lines, prices: Prices) -> Offer | None:
         (first, totals), bins = histograms, lines.bins
         own, price = slice(first, first + len(totals)), prices.estimate(_SIZE_PER_CATEGORY, _NATS_PER_CATEGORY)

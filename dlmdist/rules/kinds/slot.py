@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,11 +11,14 @@ from dlmdist.scores.bins import Histograms
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample
 
+from dlmdist.tune import T
+
 if TYPE_CHECKING:
     from dlmdist.rules.kinds.test import Test
 
-_SCREENED_ROWS = 2000
-"""Kinds compare their candidates on at most this many rows. The winners' cuts are then tuned on all."""
+_FEWEST_SCREENED, _SCREENED_SHARE, _SCREENED_CELLS = int(T("screened", 1500)), T("screened_share", 0.15), 1 << 19
+"""Kinds compare their candidates on this share of the sample, but on no fewer rows than the first number, and
+otherwise on no more cells than the last. The winners' cuts are then tuned on all its rows."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,19 @@ class Prices:
     """How many columns and anchors the search may choose from."""
     code_length: Callable[["Test"], float] | None = None
     """With the compression certificate, a test's nats are those of its code."""
+    _known: dict["Test", float] = field(default_factory=dict, compare=False)
 
     def of(self, test: "Test") -> float:
-        nats = test.freedom(self.columns, self.anchors) if self.code_length is None else self.code_length(test)
-        return self.per_size * test.size + self.per_nat * nats
+        if (price := self._known.get(test)) is None:
+            nats = test.freedom(self.columns, self.anchors) if self.code_length is None else self.code_length(test)
+            price = self._known[test] = self.per_size * test.size + self.per_nat * nats
+        return price
 
     def estimate(self, size: float, freedom: float) -> float:
         """The price of a test that is not built yet. A code also pays for digits, which about doubles the nats."""
         return self.per_size * size + self.per_nat * freedom * (1 if self.code_length is None else 2)
 
-    @property
+    @cached_property
     def unit(self) -> float:
         """About the price of a plain threshold."""
         return self.estimate(1, math.log(8 * self.columns))
@@ -59,7 +65,9 @@ class Slot:
 
     @cached_property
     def screened(self) -> Gains:
-        return self.gains.thinned(_SCREENED_ROWS, self.dice.random())
+        lines, rows = self.sample.values.shape
+        limit = min(int(_SCREENED_SHARE * rows), _SCREENED_CELLS // max(1, lines))
+        return self.gains.thinned(max(_FEWEST_SCREENED, limit), self.dice.random())
 
     @cached_property
     def histograms(self) -> Histograms:

@@ -95,6 +95,11 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return math.log(2 * columns) + CUT_NATS
 
     @classmethod
+    def suits(cls, sample: CodedSample) -> bool:
+        """Whether the sample has what this kind needs, so that it is worth asking for proposals."""
+        return True
+
+    @classmethod
     def propose(cls, slot: Slot) -> list[Offer]:
         """Good tests of this kind for a place in a rule. Their cuts and gains may be rough: `tuned` settles them."""
         offer = cls.from_histograms(slot.histograms, slot.sample.lines, slot.prices)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -62,26 +63,42 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         return _freedom(len(self.columns), columns)
 
     @classmethod
+    def suits(cls, sample: CodedSample) -> bool:
+        return len(sample.standardised.columns) > 1
+
+    @classmethod
     def propose(cls, slot: Slot) -> list[Offer]:
         standard = slot.sample.standardised
-        if len(standard.columns) < 2 or min(slot.gains.sides()) == 0:
+        if min(slot.gains.sides()) == 0:
             return []
         start, gains = np.zeros(len(standard.columns)), slot.gains
         if is_polish := isinstance(slot.previous, cls) and slot.dice.random() < T("polish_sum", 0.8):
             assert isinstance(slot.previous, cls)
-            start = slot.previous._in_standard_units(standard)
         may_be_long = len(start) >= (_LONG_COLUMNS if standard.share_a_unit else 4 * _LONG_COLUMNS)
-        is_long = np.count_nonzero(start) > _SHORT_TERMS
+        is_long = is_polish and len(slot.previous.columns) > _SHORT_TERMS
         if may_be_long and slot.prices.code_length is None and slot.dice.random() < (0.95 if is_long else 0.6):
             rows, fit = _LONG_ROWS, _fit_long
         else:
             rows, fit = _SHORT_ROWS, _fit_short
-        if is_polish:
-            assert isinstance(slot.previous, cls)
-            gains = slot.previous._nearest_the_cut(slot, rows)
+        near = slot.previous if is_polish else None
+        if near is None and slot.dice.random() < T("local", 0.3):
+            near = cls._towards_one_row(slot, fit is _fit_long)
+        if isinstance(near, cls):
+            start, gains = near._in_standard_units(standard), near._nearest_the_cut(slot, rows)
         gains = gains.thinned(rows, slot.dice.random())
         test = cls._rounded(standard, fit(slot, gains, start), slot.sample, gains) if min(gains.sides()) else None
         return [] if test is None else [Offer(test, math.inf)]
+
+    @classmethod
+    def _towards_one_row(cls, slot: Slot, long: bool) -> Test | None:
+        """A rough sum that cuts off the neighbourhood of one row that gains. A fit to all such rows would blur it."""
+        standard, gains = slot.sample.standardised, slot.screened
+        seed = slot.dice.choice(gains.rows[gains.values > 0])
+        weights = regression.towards_row(standard.matrix, *gains, seed)
+        weights[np.argsort(-np.abs(weights), kind="stable")[len(weights) if long else _SHORT_TERMS :]] = 0
+        test = cls._rounded(standard, weights, slot.sample, gains)
+        offer = test and test.tuned(slot.sample, gains, slot.prices)
+        return offer.test if offer else None
 
     def _in_standard_units(self, standard: Standardised) -> np.ndarray:
         """Weights on the standardised columns, under which the rows that fire score high."""
@@ -95,7 +112,7 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         rows, values = slot.gains
         distances = np.abs(self.scores(slot.sample, rows) - self.threshold)
         probes = np.sort(distances[:: len(rows) // 200 + 1])
-        share = max(slot.dice.uniform(T("near_low", 0.15), T("near_high", 0.8)), min(fewest / 5 / len(rows), 0.999))
+        share = max(slot.dice.uniform(T("near_low", 0.05), T("near_high", 0.6)), min(fewest / 5 / len(rows), 0.999))
         near = distances <= probes[int(share * len(probes))]
         return Gains(rows[near], values[near])
 
@@ -109,9 +126,12 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         natural = weights[order] * standard.scales[order]
         columns, coefficients = standard.columns[order], rounded(natural / natural[0], 2)
         probes = sample.weighted_sum(columns, np.array(coefficients), gains.rows[:64])
-        centre = float(np.sort(np.nan_to_num(probes))[len(probes) // 2])
+        centre = float(np.sort(probes)[np.count_nonzero(probes == probes) // 2])
         return cls(
-            columns=tuple(columns.tolist()), coefficients=coefficients, below=bool(natural[0] < 0), threshold=centre
+            columns=tuple(columns.tolist()),
+            coefficients=coefficients,
+            below=bool(natural[0] < 0),
+            threshold=centre if centre == centre else 0.0,
         )
 
     def simplifications(self, sample: CodedSample, gains: Gains, prices: Prices) -> Iterator[Test]:
@@ -157,11 +177,13 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         return super().fields() | {"weights": self.weights}
 
 
+@cache
 def _size(terms: int) -> float:
     """Nobody reads a long sum term by term, so past a few terms each adds ever less."""
     return (1 + _SIZE_PER_TERM * (min(terms, _SHORT_TERMS) - 1)) * max(1, terms / _SHORT_TERMS) ** T("long_size", 0.2)
 
 
+@cache
 def _freedom(terms: int, columns: int) -> float:
     """The choice of the columns, and the weights. A long sum's are shrunk, which leaves less room for luck."""
     choices = math.lgamma(columns + 1) - math.lgamma(terms + 1) - math.lgamma(max(0, columns - terms) + 1)
@@ -184,7 +206,7 @@ def _fit_long(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
     """Over all columns, or the largest terms of that where most columns are likely to be noise."""
     matrix, allowed = slot.sample.standardised.matrix, np.ones(len(start), np.int16)
     visits = min(_LONG_VISITS, int(T("epochs", 6)) * len(gains.rows))
-    steps = T("rate", 1.0), T("decay", 0.3), T("sharp", 2.0)
+    steps = T("rate", 0.5), T("decay", 0.3), T("sharp", 3.0)
     weights = regression.long_sum(matrix, *gains, start, allowed, visits, *steps)
     if slot.prices.columns > len(slot.sample.lines.columns) or slot.dice.random() < T("sparsify", 0.1):
         terms = np.count_nonzero(start) if np.count_nonzero(start) > _SHORT_TERMS else len(start) // 8

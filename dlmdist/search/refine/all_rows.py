@@ -33,11 +33,18 @@ from dlmdist.tune import T
 _SCHEDULE = Schedule(insertions=int(T("all_insertions", 8)), polished=int(T("all_polished", 8)))
 _ROUNDS, _PATIENCE, _NOTICEABLE = int(T("all_rounds", 40)), int(T("all_patience", 2)), T("all_noticeable", 0.0005)
 """It ends after this many rounds, or so many in a row that lower the cost by less than this share of it."""
-_SAMPLE_PRICE = T("sample_price", 0.35)
-"""A test that does not quite pay on the sample may pay on all rows, so proposals pay this share of the price."""
+_TERMS = T("all_terms", 4000)
+"""It also ends once the proposed tests have read this many columns in all, which bounds the work for each row."""
 _ROUNDS_PER_SAMPLE = 2
 _GROWN_LINES = 1024
 """A round scores every line as a further test for so many rules that these are about this many histograms."""
+
+
+def redrawn_rows(first_sample: int, lines: int) -> int:
+    """The size of the samples that are drawn from the codes. Late rules gain little, so they need more rows to show."""
+    return max(
+        first_sample, min(int(T("redrawn", 8)) * first_sample, int(T("redrawn_cells", 1 << 23)) // max(1, lines))
+    )
 
 
 @dataclass(frozen=True)
@@ -49,15 +56,19 @@ class AllRowsState:
     """The list whose errors the present sample favours."""
     round: int = 0
     last_gain: int = 0
+    terms: int = 0
 
     @property
     def is_done(self) -> bool:
-        return self.round >= _ROUNDS or self.round - self.last_gain >= _PATIENCE
+        return self.round >= _ROUNDS or self.terms >= _TERMS or self.round - self.last_gain >= _PATIENCE
 
 
 class AllRowsSearch:
-    def __init__(self, problem: Problem, objective: Objective, lines: Lines, shards: list[Held]) -> None:
+    def __init__(
+        self, problem: Problem, objective: Objective, on_sample: Objective, lines: Lines, shards: list[Held]
+    ) -> None:
         self.problem, self.runner, self.objective = problem, problem.runner, objective
+        self.on_sample, self._terms = on_sample, 0
         self.lines, self.shards, self.seed = lines, shards, problem.options.seed
 
     def run(self, rules: Sequence[Tests], checkpoint: Checkpoint) -> ScoredList:
@@ -74,7 +85,11 @@ class AllRowsSearch:
             found = min(state.best, self._round(sample, state), key=ScoredList.rank)
             is_better = found.cost < state.best.cost - max(_NOTICEABLE * found.cost, found.unit_price / 2)
             state = AllRowsState(
-                found, state.drawn_for, state.round + 1, state.round + 1 if is_better else state.last_gain
+                found,
+                state.drawn_for,
+                state.round + 1,
+                state.round + 1 if is_better else state.last_gain,
+                state.terms + self._terms,
             )
             checkpoint.save(state, final=state.is_done)
         return state.best  # type: ignore[no-any-return]
@@ -87,13 +102,13 @@ class AllRowsSearch:
             objective.losses(totals, outputs),
             objective.assess(rules, totals, self._row_weights(totals))[1],
         )
-        cheaper = replace(objective, price_factor=_SAMPLE_PRICE * objective.price_factor)
         requests = requests_for(state.best, objective, _SCHEDULE, dice)
-        proposals = gather_proposals(self.runner, sample, cheaper, rules, requests)
+        proposals = gather_proposals(self.runner, sample, self.on_sample, rules, requests)
         as_they_are = range(len(rules)) if state.round == 0 else dice.sample(range(len(rules)), len(rules) // 4)
         proposals += [Proposal(rules[at], at, True, int(outputs[at]), losses[at]) for at in as_they_are]
         proposals = list({proposal.tests: proposal for proposal in proposals}.values())
 
+        self._terms = sum(len(test.named_columns) or 1 for proposal in proposals for test in proposal.tests)
         tuner = _Tuner(self.lines, objective, prices)
         for every_test in (True, False):
             grids = self.runner.call(_grids, sample, [proposal.tests for proposal in proposals])
@@ -144,7 +159,10 @@ class AllRowsSearch:
         outputs, rows = self.objective.outputs(totals), totals / self._row_weights(totals)
         is_wrong = outputs[:, None] != np.arange(self.objective.classes)
         counts = np.concatenate([(rows * ~is_wrong).sum(axis=0), (rows * is_wrong).sum(axis=0)])
-        strides, key = sampling_strides(counts, self.problem.book.sample), sampling_key(self.seed, f"round {number}")
+        strides, key = (
+            sampling_strides(counts, redrawn_rows(self.problem.book.sample, len(self.lines.is_column))),
+            sampling_key(self.seed, f"round {number}"),
+        )
         pieces = self.runner.hold_each(
             Shard.draw, [(shard, scored.rules, outputs, strides, key) for shard in self.shards]
         )

@@ -77,6 +77,13 @@ def refine_round(
         start = start if start.cost < state.best.cost + schedule.slack * start.unit_price else state.best
         start = runner.call(score, sample, objective, _kicked(start.rules, schedule, dice))
     requests = requests_for(start, objective, schedule, dice)
+    if state.round < T("cautious", 6):
+        extra = [
+            r for _ in range(int(T("more", 0))) for r in requests_for(start, objective, schedule, dice) if not r.replace
+        ]
+        requests = [r._replace(caution=T("caution", 8)) for r in requests + extra]
+    elif dice.random() < T("later", 0.3):
+        requests = [r._replace(caution=T("caution", 8)) if not r.replace else r for r in requests]
     offers = [proposal.tests for proposal in gather_proposals(runner, sample, objective, start.rules, requests)]
     return state.after(start, runner.call(_take, sample, objective, start.rules, offers), schedule)
 

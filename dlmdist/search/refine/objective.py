@@ -19,6 +19,8 @@ Tests = tuple[AnyTest, ...]
 
 _LEAST_PRICE, _PRICE_PER_ROOT_ERROR = T("floor", 0.3), T("beta", 0.16)
 """A plain test must save this many errors, plus this times the root of the errors that involve its rule's class."""
+_MANY_ERRORS, _DAMPING = 5000, T("damping", 0.23)
+"""Beyond so many errors, the price grows with a power that is this much lower, since a rule covers few of them."""
 _LUCK_PER_NAT = T("alpha", 0.25)
 """And this many for each nat of freedom, over ln(1 / error rate): the noisier the labels, the luckier a search."""
 _RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = T("risk_root", 0.05), T("risk_nat", 0.8)
@@ -55,6 +57,9 @@ class Objective:
     tries_distances: bool = False
     """Whether the user's settings ask for distances, so that tests on them are tried as often as the others."""
     compression: CompressionTerms | None = None
+
+    def asks_for(self, kind: type[Test]) -> bool:
+        return self.tries_distances and bool(kind.anchor_signs)
 
     def outputs(self, totals: np.ndarray) -> np.ndarray:
         """The output of each rule and then the default, given the weight that each decides by class."""
@@ -101,7 +106,8 @@ class Objective:
         errors, variances = involving_each_class(missed), involving_each_class(missed * row_weights)
         one_error = np.where(errors > 0, variances / errors.clip(1e-300), row_weights.min())
         surprise = np.log((weight + 2 * one_error) / (errors + one_error)).clip(min=math.log(2))
-        per_size = self.price_factor * (_LEAST_PRICE * one_error + _PRICE_PER_ROOT_ERROR * np.sqrt(variances))
+        noise = np.sqrt(variances) / np.maximum(1, errors / _MANY_ERRORS) ** _DAMPING
+        per_size = self.price_factor * (_LEAST_PRICE * one_error + _PRICE_PER_ROOT_ERROR * noise)
         per_nat = self.price_factor * _LUCK_PER_NAT * one_error / surprise
         pairs = zip(per_size.tolist(), per_nat.tolist(), strict=True)
         return [Prices(*pair, self.columns, self.anchors) for pair in pairs]

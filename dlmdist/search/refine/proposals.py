@@ -33,6 +33,8 @@ class Request(NamedTuple):
     """Whether to polish the rule at that place, or find a new one to go before it."""
     output: int
     seed: int
+    caution: float = 1.0
+    """A row that loses counts this many times. Above 1, the rule comes out smaller and purer."""
 
 
 class Proposal(NamedTuple):
@@ -72,13 +74,13 @@ def editor_on(sample: CodedSample, objective: Objective, rules: Sequence[Tests])
 
 def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Proposal | None:
     """A rule for the place that the request names, or None if no row could gain."""
-    place, replace, output, seed = request
+    place, replace, output, seed, caution = request
     dice = random.Random(seed)
     if replace:
         losses = editor.losses[place]
     else:
         losses = editor.objective.losses_of_new_rule(editor.totals[place], output, dice.random())
-    builder = RuleBuilder(sample, editor, editor.gains(place, replace, losses), output, dice)
+    builder = RuleBuilder(sample, editor, editor.gains(place, replace, losses).boosted(1 / caution), output, dice)
     if builder.gains.sides()[0] == 0:
         return None
     tests: list[Any] = list(editor.rules[place]) if replace else []
@@ -109,7 +111,12 @@ class RuleBuilder:
     def __init__(self, sample: CodedSample, editor: ListEditor, gains: Gains, output: int, dice: random.Random) -> None:
         self.sample, self.gains, self.output, self.dice = sample, gains, output, dice
         self.objective, self.prices = editor.objective, editor.prices[output]
-        self._used = {type(test) for tests in editor.rules for test in tests}
+        used = {type(test) for tests in editor.rules for test in tests}
+        self._chances = {
+            kind: max(kind.chance_to_try, _USED_KIND_CHANCE * (kind in used or self.objective.asks_for(kind)))
+            for kind in self.objective.kinds
+            if kind.suits(sample)
+        }
 
     def random_start(self) -> list[Test]:
         starts = [kind.at_random(self.sample, self.dice) for kind in self.objective.kinds]
@@ -193,9 +200,6 @@ class RuleBuilder:
         return best
 
     def _kinds_to_try(self, previous: Test | None) -> list[type[Test]]:
-        def chance(kind: type[Test]) -> float:
-            is_wanted = kind in self._used or (self.objective.tries_distances and kind.anchor_signs)
-            return 1.0 if type(previous) is kind else max(kind.chance_to_try, _USED_KIND_CHANCE * bool(is_wanted))
-
-        kinds = self.objective.kinds
-        return [kind for kind in kinds if self.dice.random() < chance(kind)] or [self.dice.choice(kinds)]
+        chances = self._chances.items()
+        chosen = [kind for kind, chance in chances if type(previous) is kind or self.dice.random() < chance]
+        return chosen or self.dice.sample(list(self._chances), min(1, len(chances)))

@@ -31,6 +31,10 @@ from dlmdist.tune import T
 
 _SHARED_ROWS_ON_THREADS, _SHARED_ROWS_ON_WORKERS = T("shared", 3000), 20_000
 """On a smaller sample, a round takes less time than sharing it out."""
+_SAMPLE_PRICE = T("sample_price", 0.6)
+"""A test that does not quite pay on a sample may pay on all rows, so there it costs this share of its price."""
+_FIRST_ROUNDS = int(T("first_rounds", 14))
+"""On a long table, the first sample gets at most this many rounds."""
 _SCREENINGS = 3
 """The columns of a wide table are chosen at most this often, each time for what the list has yet to explain."""
 _FULL_LENGTH_PRICE = 0.02
@@ -68,6 +72,8 @@ class _Refinement:
     def __init__(self, problem: Problem, geometry: Geometry, coding: Coding) -> None:
         self.problem, self.geometry, self.coding, self.runner = problem, geometry, coding, problem.runner
         self.schedule = Schedule().scaled(1.0 if problem.options.uses_columns else _DISTANCE_EFFORT)
+        if problem.uses_all_rows:
+            self.schedule = replace(self.schedule, rounds=_FIRST_ROUNDS)
         problem.progress("coding the sample", 0, None)
         self.sample = self._first_sample = self._coded(np.zeros(len(problem.labels), int), ())
 
@@ -100,6 +106,13 @@ class _Refinement:
         self.sample = self._first_sample
         if self.problem.options.select == "cv":
             objective = replace(objective, price_factor=self._cross_validated_price(objective))
+        if not self.problem.uses_all_rows:
+            return self._on_sample(objective)
+        on_sample = replace(objective, price_factor=_SAMPLE_PRICE * objective.price_factor)
+        first = self._on_sample(on_sample)
+        return _Result(objective, self._on_all_rows(objective, on_sample, first.found), first.seen)
+
+    def _on_sample(self, objective: Objective) -> _Result:
         state = self._refine(objective, (), 0)
         for screening in range(1, _SCREENINGS if 0 < self.coding.columns < self.problem.book.columns else 1):
             before = state.best
@@ -112,8 +125,6 @@ class _Refinement:
             if state.best.cost > before.cost - before.unit_price:
                 break
         found = self.runner.call(tidy, self.sample, objective, state.best.rules)
-        if self.problem.uses_all_rows:
-            found = self._on_all_rows(objective, found)
         return _Result(objective, found, list((state.best_by_size | {len(found.rules): found}).values()))
 
     def _refine(self, objective: Objective, rules: tuple[Tests, ...], screening: int) -> SearchState:
@@ -131,7 +142,7 @@ class _Refinement:
             checkpoint.save(state, final=state.is_done(schedule))
         return state
 
-    def _on_all_rows(self, objective: Objective, start: ScoredList) -> ScoredList:
+    def _on_all_rows(self, objective: Objective, on_sample: Objective, start: ScoredList) -> ScoredList:
         problem, store = self.problem, self.problem.workdir
         problem.progress("coding all rows", 0, None)
         table = "" if store is None else str(sum(problem.dataset.map(_digest, problem.classes)) % DIGEST_MODULUS)
@@ -142,7 +153,7 @@ class _Refinement:
                 problem, self.sample, self.geometry.metric, start.rules, store, table, problem.codes_fit
             )
             checkpoint = self._checkpoint("all rows", objective, table)
-            return AllRowsSearch(problem, objective, lines, shards).run(start.rules, checkpoint)
+            return AllRowsSearch(problem, objective, on_sample, lines, shards).run(start.rules, checkpoint)
 
     def _checkpoint(self, stage: str, objective: Objective, *more: object) -> Checkpoint:
         problem, key = self.problem, ""
