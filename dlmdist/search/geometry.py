@@ -13,7 +13,7 @@ from dlmdist.certificate.border_code import (
 )
 from dlmdist.certificate.scaling import column_scales, fitted_rows
 from dlmdist.engine.sample import Sample
-from dlmdist.scores.metric import Metric, dense_columns
+from dlmdist.scores.metric import Metric, dense_columns, is_dense
 from dlmdist.scores.moments import column_moments
 from dlmdist.scores.relevance import column_weights
 from dlmdist.scores.sample import share_a_unit
@@ -23,6 +23,8 @@ _MAX_WEIGHTED_COLUMNS = 200
 _MIN_CONTRASTED_COLUMNS = 50
 _ROWS, _CELLS, _ANCHORS, _VOTERS = 4000, 1 << 22, 256, 5
 """A scaling is judged by how well the nearest few of some anchors tell the class of at most so many rows and cells."""
+_ANCHOR_CELLS = 1 << 24
+"""The cells of wide anchor rows that are copied to float64 at once."""
 _NEIGHBOURS = 512
 _HANDICAPS = {UNSCALED: 1.0, STANDARDISED: 1.0, WEIGHTED: 1.05, CONTRASTED: 0.98}
 """Weights are fitted to the trial's rows, which flatters them. Contrasts pay off more in a long search."""
@@ -88,7 +90,11 @@ def _relevance(sample: Sample, book: Codebook, row_weights: np.ndarray, standard
 def _disagreement(sample: Sample, metric: Metric, weights: np.ndarray, first_judged: int) -> float:
     """The weighted mean square of the share of a row's nearest anchors that have another class."""
     anchors, rows = np.arange(min(_ANCHORS, first_judged)), np.arange(first_judged, len(sample.labels))
-    distances = metric.between(sample.anchors(metric, anchors), sample.features, rows, rough=True)
+    copied = len(anchors) * len(metric.columns) * is_dense(sample.features)
+    parts = np.array_split(anchors, min(len(anchors), 1 + copied // _ANCHOR_CELLS))
+    distances = np.vstack(
+        [metric.between(sample.anchors(metric, part), sample.features, rows, rough=True) for part in parts]
+    )
     nearest = np.argsort(distances.T, axis=1, kind="stable")[:, :_VOTERS]
     shares = (sample.labels[nearest] != sample.labels[rows, None]).mean(axis=1)
     return float((np.square(shares) * weights[rows]).sum())

@@ -12,7 +12,7 @@ from dlmdist.search.greedy.kernels.prefixes import pack
 from dlmdist.search.greedy.kernels.rounds import BORDER, OUTPUT, TIE, bound_weights, from_tie_order
 from dlmdist.search.greedy.layout import ANCHORS
 from dlmdist.search.greedy.rule_search import RuleSearch
-from dlmdist.search.greedy.worker.rows import RowOrder
+from dlmdist.search.greedy.worker.rows import SearchOrder
 from dlmdist.search.greedy.worker.state import RuleRequest
 from dlmdist.search.options import FOLDS, Options
 
@@ -66,7 +66,7 @@ class RoundRecord(msgspec.Struct):
 class GrowingLists:
     """The list of every run so far. Arrays have a line for each run, and sets of rows are packed into bits."""
 
-    def __init__(self, options: Options, order: RowOrder, classes: int) -> None:
+    def __init__(self, options: Options, order: SearchOrder, classes: int) -> None:
         self.options, self.order, self.runs = options, order, plan_runs(options)
         self.records: list[RoundRecord] = []
         self.by_class = pack(order.labels == np.arange(classes)[:, None])

@@ -7,7 +7,7 @@ from dlmdist.data.digest import DIGEST_MODULUS, digest_rows
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.workdir import Workdir, fingerprint
 from dlmdist.search.greedy import tuning
-from dlmdist.search.greedy.worker.rows import RowOrder, StoredDistances
+from dlmdist.search.greedy.worker.rows import SearchOrder, StoredDistances
 from dlmdist.search.problem import Problem
 
 _STRIP_SHARE = 1 / 12
@@ -22,7 +22,7 @@ def _digest(block: Block, start: int, classes: np.ndarray) -> int:
     return digest_rows(block.features, block.class_indexes(classes), start)
 
 
-def store_matrix(problem: Problem, order: RowOrder, workdir: Workdir, key: str, memory: int) -> StoredDistances:
+def store_matrix(problem: Problem, order: SearchOrder, workdir: Workdir, key: str, memory: int) -> StoredDistances:
     """Copy the pool's columns, apart from the chunks that an earlier fit has left intact."""
     runner, rows, anchors = problem.runner, problem.positions[order.places], order.pool(problem.book.pool)
     height = min(len(anchors), max(1, tuning.CHUNK_BYTES // (8 * len(rows))))

@@ -18,7 +18,7 @@ from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.kernels.rounds import TIE
 from dlmdist.search.greedy.layout import CENTRES, WorkLayout, lay_out
 from dlmdist.search.greedy.precomputed import store_matrix
-from dlmdist.search.greedy.worker.rows import RowOrder
+from dlmdist.search.greedy.worker.rows import SearchOrder
 from dlmdist.search.greedy.worker.state import BestRules, GreedyWorker, RuleRequest, start_worker
 from dlmdist.search.greedy.worker.symmetry import code_both_ways
 from dlmdist.search.problem import Problem
@@ -34,7 +34,7 @@ class RuleSearch:
     _checked: float
 
     def __init__(
-        self, problem: Problem, order: RowOrder, metric: Metric, runs: int, key: str, cleanup: ExitStack
+        self, problem: Problem, order: SearchOrder, metric: Metric, runs: int, key: str, cleanup: ExitStack
     ) -> None:
         """Have the workers compute their codes. `key` is a hash of the rows and the metric."""
         self.problem, self.runner, self._runs, self._key = problem, problem.runner, runs, key

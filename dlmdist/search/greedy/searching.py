@@ -8,13 +8,13 @@ from dlmdist.search.greedy.build_dlm import GrowingLists, RoundRecord, build_dlm
 from dlmdist.search.greedy.precomputed import table_digest
 from dlmdist.search.greedy.rule_search import RuleSearch
 from dlmdist.search.greedy.selection import Selection
-from dlmdist.search.greedy.worker.rows import RowOrder
+from dlmdist.search.greedy.worker.rows import SearchOrder
 from dlmdist.search.problem import Geometry, Problem, Shortlist
 
 
 def search(problem: Problem) -> Shortlist:
     geometry = choose_geometry(problem, thoroughly=True)
-    options, book, order = problem.options, problem.book, RowOrder.of(problem.labels, problem.positions)
+    options, book, order = problem.options, problem.book, SearchOrder.of(problem.labels, problem.positions)
     lists = GrowingLists(options, order, book.classes)
     key = "" if problem.workdir is None else _distances_key(problem, geometry)
     settings = options.max_rules, options.class_weights, options.candidates, book.kinds, book.constrained, book.pool

@@ -6,12 +6,21 @@ import numpy as np
 
 from dlmdist.scores.compiled import fused_leaf, kernel, leaf
 from dlmdist.scores.histogram import TILE, add_histograms
-from dlmdist.search.greedy.kernels.rounds import COST, GAIN, MOST_GAIN, NO_RULE, Candidates, Round, allows, true_places
+from dlmdist.search.greedy.kernels.rounds import (
+    COST,
+    GAIN,
+    MOST_GAIN,
+    NO_RULE,
+    CandidateRules,
+    Round,
+    allows,
+    true_places,
+)
 
 Single = np.float32
 
 
-class Histograms(NamedTuple):
+class RunHistograms(NamedTuple):
     """The codes of some scores, and their histograms for each run in progress."""
 
     codes: np.ndarray
@@ -58,7 +67,7 @@ def update_of(rows: np.ndarray, labels: np.ndarray, classes: int, step: int) -> 
 
 
 @kernel
-def live_scores(candidates: Candidates, uncovered: np.ndarray) -> np.ndarray:
+def live_scores(candidates: CandidateRules, uncovered: np.ndarray) -> np.ndarray:
     """Flag the scores that still make rules, because their anchors are uncovered."""
     anchors, ties, live = candidates.anchors, candidates.ties, np.empty(len(candidates.ties), np.bool_)
     for s in range(len(live)):
@@ -68,7 +77,7 @@ def live_scores(candidates: Candidates, uncovered: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def restart(histograms: Histograms, slot: int, uncovered: np.ndarray) -> tuple[np.ndarray, int]:
+def restart(histograms: RunHistograms, slot: int, uncovered: np.ndarray) -> tuple[np.ndarray, int]:
     """Return the rows, and the step for each, that bring a slot's histograms to the `uncovered` rows.
 
     Usually these are the rows that the last rule covered. If most rows have gone, the histograms are first emptied, and
@@ -192,7 +201,7 @@ def _start_sum(sums: _Sums, output: int, protected: Protected, tile: int, high: 
 
 
 class _Bounding(NamedTuple):
-    candidates: Candidates
+    candidates: CandidateRules
     live: np.ndarray
     weights: np.ndarray
     protected: Protected
@@ -201,7 +210,7 @@ class _Bounding(NamedTuple):
 
 
 @kernel
-def _bounding(candidates: Candidates, live: np.ndarray, weights: np.ndarray, protected: Protected) -> _Bounding:
+def _bounding(candidates: CandidateRules, live: np.ndarray, weights: np.ndarray, protected: Protected) -> _Bounding:
     classes = weights.shape[1]
     room, costs = np.empty((3, classes, TILE), Single), np.zeros((classes + 2, TILE), Single)
     sums = _Sums(room[0], room[1], room[2], costs, np.empty(TILE, np.int32), np.empty(TILE, np.uint64))
@@ -236,7 +245,7 @@ def _bound_tile(job: _Bounding, tile: int, counts: np.ndarray) -> None:
 
 @kernel
 def upper_bounds(
-    counts: np.ndarray, candidates: Candidates, live: np.ndarray, weights: np.ndarray, protected: Protected
+    counts: np.ndarray, candidates: CandidateRules, live: np.ndarray, weights: np.ndarray, protected: Protected
 ) -> np.ndarray:
     """Return a bound on the usefulness of each score's two sides, from histograms that are up to date."""
     job = _bounding(candidates, live, weights, protected)
@@ -246,7 +255,7 @@ def upper_bounds(
 
 
 @kernel
-def count_and_bound(histograms: Histograms, candidates: Candidates, round_: Round, run: int) -> np.ndarray:
+def count_and_bound(histograms: RunHistograms, candidates: CandidateRules, round_: Round, run: int) -> np.ndarray:
     """Update a run's histograms from codes in memory and return their `upper_bounds`, each tile while it is cached."""
     slot, uncovered, labels = round_.slots[run], round_.uncovered[run], round_.labels
     counts, live, kept = histograms.counts[slot], live_scores(candidates, uncovered), len(histograms.initial) > 0

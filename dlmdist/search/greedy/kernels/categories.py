@@ -8,7 +8,7 @@ from dlmdist.search.greedy.kernels.rounds import (
     GAIN,
     OUTPUT,
     TIE,
-    Candidates,
+    CandidateRules,
     Round,
     accept,
     to_beat,
@@ -33,7 +33,7 @@ def _tally(values: np.ndarray, distinct: int, rows: np.ndarray, round_: Round) -
 
 
 @kernel
-def best_category_rules(round_: Round, candidates: Candidates, values: np.ndarray, distinct: np.ndarray) -> None:
+def best_category_rules(round_: Round, candidates: CandidateRules, values: np.ndarray, distinct: np.ndarray) -> None:
     """`values` is columns by rows, and numbers each column's `distinct` values from 0. The high side is "is not"."""
     classes, ranks = round_.weights.shape[2], round_.ranks
     covered = np.empty(classes, np.int64)

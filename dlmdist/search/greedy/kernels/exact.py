@@ -6,12 +6,12 @@ import numpy as np
 
 from dlmdist.scores.compiled import kernel, leaf
 from dlmdist.scores.histogram import NO_CODE, TILE
-from dlmdist.search.greedy.kernels.bounds import Histograms, count_and_bound
+from dlmdist.search.greedy.kernels.bounds import RunHistograms, count_and_bound
 from dlmdist.search.greedy.kernels.rounds import (
     GAIN,
     OUTPUT,
     TIE,
-    Candidates,
+    CandidateRules,
     Round,
     accept,
     allows,
@@ -38,7 +38,7 @@ class ScoreTable(NamedTuple):
 class Side(NamedTuple):
     """One side of one score."""
 
-    candidates: Candidates
+    candidates: CandidateRules
     score: int
     high: int
     histogram: np.ndarray
@@ -199,8 +199,8 @@ def _look_up(table: ScoreTable, score: int, row: int) -> float:
 def _visit_sides(
     round_: Round,
     state: RunState,
-    histograms: Histograms,
-    candidates: Candidates,
+    histograms: RunHistograms,
+    candidates: CandidateRules,
     table: ScoreTable,
     bounds: np.ndarray,
     scores: np.ndarray,
@@ -227,7 +227,7 @@ def _visit_sides(
 
 
 @kernel
-def best_rules(round_: Round, histograms: Histograms, candidates: Candidates, table: ScoreTable) -> None:
+def best_rules(round_: Round, histograms: RunHistograms, candidates: CandidateRules, table: ScoreTable) -> None:
     """Do a whole round for all its runs, where the codes, the histograms and the exact scores are all in memory."""
     scores = np.empty(len(round_.labels))
     for run in range(len(round_.slots)):

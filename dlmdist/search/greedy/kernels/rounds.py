@@ -10,7 +10,7 @@ NO_RULE = np.iinfo(np.int64).max
 """The tie order of a side that makes no rules, and of a run that has found none."""
 TIE, OUTPUT, BORDER, SIDE, SCORE, OWNER = RULE_FIELDS = range(6)
 """The columns of `Round.rules`: the tie order, the output, the border row, the side, the score's place in its
-`Candidates`, and their `owner`."""
+`CandidateRules`, and their `owner`."""
 GAIN, COST, MOST_GAIN = range(3)
 """The lines of a run's weights, each with an entry for every class."""
 _TIE_BITS = 30
@@ -38,7 +38,7 @@ class Round(NamedTuple):
     rules: np.ndarray
 
 
-class Candidates(NamedTuple):
+class CandidateRules(NamedTuple):
     """The rules that some scores make. Each array has a line for each score, with the low side first."""
 
     anchors: np.ndarray
@@ -79,7 +79,7 @@ def bound_weights(weights: np.ndarray, class_rows: np.ndarray) -> np.ndarray:
 
 @kernel
 def allows(outputs: int, output: int) -> bool:
-    """Whether a side with this entry of `Candidates.outputs` may have this output."""
+    """Whether a side with this entry of `CandidateRules.outputs` may have this output."""
     return (outputs == output) | ((outputs < 0) & (outputs != -1 - output))
 
 

@@ -29,7 +29,7 @@ class BinnedSearch:
         tiles = len(self.ids) // TILE
         kept, shape = tiles if self.layout.keeps_histograms else 0, (self.classes, self.layout.bins + 1, TILE)
         count_type = counts_type(len(self.rows))
-        self.histograms = bounds.Histograms(
+        self.histograms = bounds.RunHistograms(
             codes=_aligned_zeros((tiles, len(self.rows) if self.layout.keeps_codes else 0, TILE), np.uint8),
             initial=_aligned_zeros((kept, *shape), count_type),
             counts=_aligned_zeros((slots, max(1, kept), *shape), count_type),

@@ -16,7 +16,7 @@ from dlmdist.search.greedy.kernels.products import EuclideanProducts, has_plain_
 from dlmdist.search.greedy.kernels.sparse import sums_by_column
 
 
-class RowOrder(NamedTuple):
+class SearchOrder(NamedTuple):
     """Rows by class, so that a count stays in one class's histogram, and within a class as the user has them."""
 
     places: np.ndarray
@@ -26,7 +26,7 @@ class RowOrder(NamedTuple):
     """Each row's place in the user's order, which breaks ties."""
 
     @classmethod
-    def of(cls, labels: np.ndarray, positions: np.ndarray) -> "RowOrder":
+    def of(cls, labels: np.ndarray, positions: np.ndarray) -> "SearchOrder":
         by_rank = np.argsort(positions)
         ranks = np.argsort(labels[by_rank].astype(np.int16), kind="stable")
         return cls(by_rank[ranks], labels[by_rank[ranks]].astype(np.int32), ranks)
@@ -58,9 +58,9 @@ class StoredDistances(NamedTuple):
 
 
 class SearchRows:
-    def __init__(self, order: RowOrder, metric: Metric, source: Sample | StoredDistances) -> None:
+    def __init__(self, order: SearchOrder, metric: Metric, source: Sample | StoredDistances) -> None:
         # Arrays that came over the network may be read-only, which would have numba compile every kernel again.
-        self.order, self.metric, self.source = RowOrder(*map(np.array, order)), metric, source
+        self.order, self.metric, self.source = SearchOrder(*map(np.array, order)), metric, source
         self.features: Any = source.features if isinstance(source, Sample) else None
         self.all = np.arange(len(order.places))
         self._recently_read: dict[int, np.ndarray] = {}

@@ -13,7 +13,7 @@ from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.kernels import bins
 from dlmdist.search.greedy.kernels.exact import NO_TERM, SQUARED_DISTANCE, ScoreTable
 from dlmdist.search.greedy.kernels.products import BinnedCentres
-from dlmdist.search.greedy.kernels.rounds import NO_RULE, Candidates, tie_order
+from dlmdist.search.greedy.kernels.rounds import NO_RULE, CandidateRules, tie_order
 from dlmdist.search.greedy.layout import ANCHORS, CENTRES, COLUMNS, PAIRS, ScoreLayout
 from dlmdist.search.greedy.worker.rows import SearchRows
 
@@ -28,7 +28,7 @@ class ScoreSet(ABC):
         self.panel_maps: dict[int, np.ndarray] = {}
 
     @abstractmethod
-    def candidates(self, ids: np.ndarray) -> Candidates:
+    def candidates(self, ids: np.ndarray) -> CandidateRules:
         """Describe the rules that these scores make."""
 
     @abstractmethod
@@ -138,14 +138,14 @@ class CentreScores(ScoreSet):
         self.anchors = rows.order.pool(book.pool)
         self.count = len(self.anchors)
 
-    def candidates(self, ids: np.ndarray) -> Candidates:
+    def candidates(self, ids: np.ndarray) -> CandidateRules:
         centres = self.anchors[ids]
         labels, ranks = self.rows.order.labels[centres], self.rows.order.ranks[centres]
         ties = np.full((len(ids), 2), NO_RULE)
         for kind in _kinds(self.book, CENTRES):  # the low side is near the centre, and outputs its class
             ties[:, 0 if outputs_anchor_class(NUMBERED_KINDS[kind]) else 1] = tie_order(kind, ranks, 0)
         outputs = np.column_stack([labels, -1 - labels])
-        return Candidates(_alone(centres).astype(np.int32), outputs, ties, self.single_valued)
+        return CandidateRules(_alone(centres).astype(np.int32), outputs, ties, self.single_valued)
 
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.rows.distances(self.anchors[ids], rows)
@@ -240,12 +240,12 @@ class PairScores(ScoreSet):
         first = starts.searchsorted(picks, side="right") - 1
         self._pairs = np.column_stack([first, later[first] + picks - starts[first]])
 
-    def candidates(self, ids: np.ndarray) -> Candidates:
+    def candidates(self, ids: np.ndarray) -> CandidateRules:
         anchors = self.anchors[self._pairs[ids]].astype(np.int32)
         ranks = self.rows.order.ranks[anchors]
         [kind] = _kinds(self.book, PAIRS)
         ties = np.ascontiguousarray(tie_order(kind, ranks, ranks[:, ::-1]))
-        return Candidates(anchors, self.rows.order.labels[anchors], ties, self.single_valued)
+        return CandidateRules(anchors, self.rows.order.labels[anchors], ties, self.single_valued)
 
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         first, second = self._pairs[ids].T
@@ -269,7 +269,7 @@ class ColumnScores(ScoreSet):
         self._columns = np.delete(np.arange(book.columns), list(book.categorical))
         self.count = len(self._columns)
 
-    def candidates(self, ids: np.ndarray) -> Candidates:
+    def candidates(self, ids: np.ndarray) -> CandidateRules:
         return column_candidates(self._columns[ids], self.book)
 
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -283,8 +283,9 @@ class ColumnScores(ScoreSet):
             bins.sparse_edge_codes((part.indptr, part.indices, part.data), maps, self.layout.bins, out)
 
 
-def column_candidates(columns: np.ndarray, book: Codebook) -> Candidates:
+def column_candidates(columns: np.ndarray, book: Codebook) -> CandidateRules:
     """A rule on a column has no anchors, and may have any output."""
     [kind] = _kinds(book, COLUMNS)
     ties = tie_order(kind, columns[:, None], np.arange(2))
-    return Candidates(np.full(ties.shape, -1, np.int32), np.full(ties.shape, -1 - book.classes, np.int32), ties, True)
+    anchors, outputs = np.full(ties.shape, -1, np.int32), np.full(ties.shape, -1 - book.classes, np.int32)
+    return CandidateRules(anchors, outputs, ties, single_valued=True)

@@ -15,7 +15,7 @@ from dlmdist.search.greedy.kernels.prefixes import pack, unpack
 from dlmdist.search.greedy.kernels.rounds import NO_RULE, OWNER, RULE_FIELDS, TIE, Round
 from dlmdist.search.greedy.layout import CENTRES, COLUMNS, PAIRS, WorkLayout
 from dlmdist.search.greedy.worker.candidates import BinnedSearch, CategorySearch
-from dlmdist.search.greedy.worker.rows import RowOrder, SearchRows, StoredDistances
+from dlmdist.search.greedy.worker.rows import SearchOrder, SearchRows, StoredDistances
 from dlmdist.search.greedy.worker.scores import CentreScores, ColumnScores, ManyCentreScores, PairScores, ScoreSet
 
 Partition = list[BinnedSearch | CategorySearch]
@@ -44,7 +44,7 @@ class GreedyWorker:
 
     def __init__(
         self,
-        order: RowOrder,
+        order: SearchOrder,
         metric: Metric,
         source: Sample | StoredDistances,
         layout: WorkLayout,
