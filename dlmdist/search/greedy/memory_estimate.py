@@ -14,8 +14,10 @@ _CODES_PER_SECOND = 5e8
 
 
 def needs(problem: Problem, have: Resources) -> Needs:
-    """Estimate what the search would take, and raise ValueError if it would take too long."""
+    """Estimate what the search would take, and raise ValueError if it cannot do the job or would take too long."""
     options, book, workdir = problem.options, problem.book, problem.workdir
+    if problem.dataset.table.has_weights:  # it is exact because it counts whole rows
+        raise ValueError("the greedy search cannot weight single rows; use class_weight, or search='refine'")
     runs = len(plan_runs(options))
     layout, lines, disk = lay_out(options, book, runs, have), [], 0
     for anchors, each in layout.types.items():

@@ -96,3 +96,9 @@ def test_the_search_leaves_out_the_rows_that_scaled_the_columns(constrained):
     model = Case(X, y, penalties=(1.0, 4.0), select="bound", constrained=constrained).fit(scale="auto")
     assert model.model_.training.set_aside > 0
     assert min(trial.bound for trial in model.history_) == model.certificate_.risk
+
+
+def test_row_weights_are_refused_rather_than_ignored():
+    X, y = blobs(30, 2)
+    with pytest.raises(ValueError, match="cannot weight single rows"):
+        Case(X, y).machine().fit(X, y, sample_weight=np.arange(30.0))
