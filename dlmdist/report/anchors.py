@@ -1,19 +1,18 @@
 """The training rows that a list names, as a table or as pictures."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from dlmdist.report import pictures
-from dlmdist.report.influence import cell, numbers
-from dlmdist.report.rule_words import RuleWords, value_text
+from dlmdist.report.english import value_text
+from dlmdist.report.rule_words import RuleWords
 from dlmdist.rules.decision_list import DecisionList, NamedRow
+from dlmdist.rules.influence import cell, numbers
 
 _MOST_COLUMNS = 40
 _COLUMNS_OF_WIDE_DATA = 12
-_MOST_PIXELS = 3 * 256 * 256
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,8 @@ def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[int],
     model = words.model
     roles: dict[int, list[str]] = {}
     for number, rule in enumerate(model.rules):
-        names = ("near side", "far side") if rule.kind == "halfspace" else ("centre",)
-        for position, role in (*zip(rule.anchors, names, strict=False), (rule.border, "border")):
-            if position in words.rows:
+        for test in rule.tests:
+            for position, role in zip(test.anchors, test.anchor_roles, strict=True):
                 roles.setdefault(position, []).append(f"{role} of rule\N{NO-BREAK SPACE}{number}")
     rows = [words.rows[position] for position in roles]
     images = _images(model, rows, shape)
@@ -40,7 +38,7 @@ def anchors(words: RuleWords, shape: tuple[int, ...] | None) -> tuple[list[int],
     shown = [
         Anchor(
             row,
-            words.row(row.position),
+            words.english.row(row.position),
             ", ".join(roles[row.position]),
             [_cell_text(cell(row, column)) for column in columns],
             images[place] if images else None,
@@ -56,19 +54,17 @@ def _cell_text(value: float | str | None) -> str:
 
 def _columns(words: RuleWords) -> list[int]:
     model = words.model
-    mentions = Counter(rule.column for rule in model.rules if rule.column is not None)
+    mentions = Counter(test.column for test in model.tests if test.column is not None)
     if len(used := {*mentions, *words.distance_columns}) <= _MOST_COLUMNS:
         return sorted(used)
-    mentions.update(column for rule in model.rules for column in words.influence.strongest(rule, _COLUMNS_OF_WIDE_DATA))
+    mentions.update(column for test in model.tests for column in words.influence.strongest(test, _COLUMNS_OF_WIDE_DATA))
     return sorted(column for column, _ in mentions.most_common(_COLUMNS_OF_WIDE_DATA))
 
 
 def _images(model: DecisionList, rows: list[NamedRow], shape: tuple[int, ...] | None) -> list[str]:
     width = model.schema.width
-    if shape and (math.prod(shape) != width or not (len(shape) == 2 or (len(shape) == 3 and 3 in shape[::2]))):
-        raise ValueError(f"a grey or three-colour image of shape {shape} does not fit the model's {width} columns")
     drawable = rows and not model.schema.categorical and model.distance.metric != "precomputed"
-    if not drawable or (shape is None and width > _MOST_PIXELS):
+    if not drawable or (shape is None and width > pictures.MOST_PIXELS):
         return []
     values = np.array([numbers(row, width) for row in rows])
     shape = pictures.guess_shape(values) if shape is None else shape

@@ -1,143 +1,258 @@
-"""A model against labelled test rows: its errors, and the hold-out bound."""
+"""A model against labelled test rows: its errors, and hold-out bounds where the rows allow them."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dlmdist.certificate.groups import Groups, find_groups, survey_block
+from dlmdist.certificate.overlap import combine, find_overlap, sketch_block
+from dlmdist.certificate.row_hashes import hash_rows
 from dlmdist.certificate.tails import binomial_bound, kl_bound
+from dlmdist.data import cells
 from dlmdist.data.blocks import Block, Table
+from dlmdist.data.labels import group_hashes
 from dlmdist.data.schema import Label
 from dlmdist.engine.applying import each_block
-from dlmdist.report.guarantee import confidence, error_claim, round_up
-from dlmdist.report.text import aligned, counted, exact, printable
-from dlmdist.rules import views
-from dlmdist.rules.decide import Decider
-from dlmdist.rules.decision_list import DecisionList
+from dlmdist.engine.dataset import Dataset
+from dlmdist.engine.runner import Runner
+from dlmdist.report.results import ClassRates, Confusion, SquaredError
+from dlmdist.report.words import RowScorer, view_of
 
-UNKNOWN = "(other)"
-
-
-@dataclass(frozen=True)
-class Confusion:
-    rows: int
-    errors: int
-    error_rate: float
-    bound: float | None
-    """None when the rows are the training rows."""
-    delta: float
-    classes: tuple[Label, ...]
-    confusion: list[list[int]]
-    """True classes by predicted classes. Labels that the model does not know, if any, make one more row."""
-
-    def summary(self) -> str:
-        return f"{counted(self.errors, 'error')} in {counted(self.rows, 'row')} ({self.error_rate:.2%})."
-
-    def claim(self) -> str:
-        if self.bound is None:
-            return "Every count is as in training, so these are taken for the training rows: no hold-out bound."
-        return _held_out(error_claim(self.bound), self.delta)
-
-    def labelled_rows(self) -> list[tuple[Label, list[int]]]:
-        return list(zip((*self.classes, UNKNOWN), self.confusion, strict=False))
-
-    def describe(self) -> str:
-        header = ["true \\ predicted", *map(printable, self.classes)]
-        rows = [[printable(label), *(f"{count:,}" for count in counts)] for label, counts in self.labelled_rows()]
-        return "\n".join(
-            [self.summary(), "", *aligned([header, *rows], "<" + ">" * len(self.classes)), "", self.claim()]
-        )
+_RATES_PER_CLASS = 3
+_ROWS_PER_PART = 1 << 40
+"""More than any part has, so that rows without a name get different numbers in different parts."""
 
 
-@dataclass(frozen=True)
-class SquaredError:
-    rows: int
-    mean_squared_error: float
-    clipped_mean_squared_error: float
-    bound: float
-    """On the mean squared error against targets clipped to `y_range`."""
-    delta: float
-    y_range: tuple[float, float]
+def open_test_rows(model: Any, opener: Callable[..., Table], groups: Any = None) -> Table:
+    """Opens the table with all the model's columns and its column of groups, as far as the table has them.
 
-    def summary(self) -> str:
-        return (
-            f"Mean squared error {self.mean_squared_error:.4g} on {counted(self.rows, 'row')}, and "
-            f"{self.clipped_mean_squared_error:.4g} with targets clipped to [{', '.join(map(exact, self.y_range))}]."
-        )
-
-    def claim(self) -> str:
-        return _held_out(
-            f"the mean squared error against clipped targets is at most {round_up(self.bound)}", self.delta
-        )
-
-    def describe(self) -> str:
-        return f"{self.summary()}\n{self.claim()}"
+    `opener` takes the keywords `groups` and `used_only` of `open_matching`.
+    """
+    own = model.schema.groups if groups is None and model.schema.names else None
+    refusals = []
+    for given in (groups,) if own is None else (own, None):
+        for used_only in (False, True):
+            try:
+                return opener(groups=given, used_only=used_only)
+            except ValueError as refusal:
+                refusals.append(refusal)
+    raise refusals[0]
 
 
 def evaluate(model: Any, table: Table, delta: float = 0.05) -> Confusion | SquaredError:
     if not 0 < delta < 1:
         raise ValueError(f"delta must be between 0 and 1, not {delta}")
-    return confusion(model, table, delta) if model.classes else _squared_error(model, table, delta)
+    if not table.has_groups and model.schema.id:
+        parts = [replace(part, read=partial(_ids_as_groups, at, part.read)) for at, part in enumerate(table.parts)]
+        table = replace(table, parts=tuple(parts))
+    dataset = Dataset(table, Runner(local=table.in_memory))
+    if not dataset.rows:
+        raise ValueError("the table has no rows")
+    return (_confusion if model.classes else _squared_error)(model, dataset, delta)
 
 
-def confusion(model: Any, table: Table, delta: float = 0.05) -> Confusion:
-    is_list = isinstance(model, DecisionList)
-    outputs = views.outputs(model) if is_list else np.arange(2)
-    decide = Decider(model).apply if is_list else _SideOf(model)
-    counts = np.sum(list(each_block(table, _count, decide, len(outputs), model.classes)), axis=0)
-    rows, known = _nonzero(counts.sum()), counts[:-1]
-    if not known.any():
-        raise ValueError(f"no row's label is among the model's classes, which are {list(model.classes)[:10]}")
-    matrix = (counts if counts[-1].any() else known) @ (outputs[:, None] == np.arange(len(model.classes)))
-    errors = rows - int(np.trace(matrix))
-    is_training = is_list and len(outputs) > 1 and np.array_equal(known.T, views.class_counts(model))
-    bound = None if is_training else binomial_bound(rows, errors, 0.0, delta)
-    return Confusion(rows, errors, errors / rows, bound, delta, model.classes, matrix.tolist())
+def error_rate(model: Any, table: Table) -> float:
+    """A classifier's errors alone, without the cost of the checks that a bound needs."""
+    scorer = view_of(model).scorer(model)
+    matrix = _matrix(model, scorer, *_joined(list(each_block(table, _count, scorer, model.classes))))
+    return 1 - float(np.trace(matrix) / matrix.sum())
 
 
-@dataclass(frozen=True)
-class _SideOf:
-    perceptron: Any
-
-    def __call__(self, features: Any) -> np.ndarray:
-        from dlmdist.online.model import predict
-
-        return (predict(self.perceptron, features) == self.perceptron.classes[1]).astype(np.intp)
+class _Survey(NamedTuple):
+    measures: list[Any]
+    """One for each block."""
+    groups: Groups | None
+    withheld: str | None
+    """Why these rows give no bound."""
 
 
-def _count(block: Block, decide: Any, outcomes: int, classes: tuple[Label, ...]) -> np.ndarray:
-    """True classes, with unknown labels last, by outcomes."""
+def _survey(model: Any, dataset: Dataset, measure: Callable[[Block], Any]) -> _Survey:
+    """Measures the rows and, in the same pass, looks for groups and for training rows among them."""
+    training = view_of(model).training(model)
+    was_grouped = training.grouping in ("groups", "id")
+    measures, sketches = [], []
+
+    def group_surveys() -> Iterator[Any]:
+        arguments = (measure, dataset.rows, model.used_columns(), was_grouped)
+        for measured, sketch, survey in dataset.stream(_survey_block, *arguments):
+            measures.append(measured)
+            sketches[:] = [combine([*sketches, sketch])]
+            yield survey
+
+    surveys = group_surveys()
+    groups = find_groups(dataset, surveys)
+    for _ in surveys:  # given groups need no survey, so the pass may not have been made yet
+        pass
+    (sketch,) = sketches
+    if training.sketch and (training.sketch.rows, training.sketch.whole) == (sketch.rows, sketch.whole):
+        return _Survey(measures, groups, "these are the training rows")
+    withheld = find_overlap(training.sketch, sketch)
+    if was_grouped and (sketch.groups is None or (training.grouping == "groups" and not dataset.table.has_groups)):
+        withheld = withheld or "the training rows came in groups, and these do not say theirs; name them with --groups"
+    return _Survey(measures, groups, withheld)
+
+
+def _survey_block(block: Block, measure: Any, rows: int, used_columns: list[int], grouped: bool) -> tuple[Any, ...]:
+    hashes = hash_rows(block)
+    return measure(block), sketch_block(block, used_columns, grouped, hashes), survey_block(block, rows, hashes)
+
+
+def _ids_as_groups(part: int, read: Callable[..., Iterator[Block]], *sources: Any) -> Iterator[Block]:
+    start = part * _ROWS_PER_PART
+    for block in read(*sources):
+        if block.ids is not None:
+            block.groups = group_hashes(cells.from_texts(block.ids), start + np.arange(len(block)))
+        start += len(block)
+        yield block
+
+
+def _group_bound(groups: Groups, selected: np.ndarray, losses: np.ndarray, delta: float) -> float:
+    """A bound on a new group's mean loss among its `selected` rows. Losses lie between 0 and 1."""
+    sizes = np.bincount(groups.index[selected])
+    means = np.bincount(groups.index[selected], losses[selected])[sizes > 0] / sizes[sizes > 0]
+    if groups.source == "copies" and losses.dtype == bool:  # copies are all right or all wrong
+        return binomial_bound(len(means), math.ceil(means.sum()), 0.0, delta)
+    return kl_bound(float(means.mean()), -math.log(delta) / len(means)) if len(means) else 1.0
+
+
+def _confusion(model: Any, dataset: Dataset, delta: float) -> Confusion:
+    view, classes = view_of(model), model.classes
+    scorer, has_sketch = view.scorer(model), view.training(model).sketch is not None
+    measures, groups, withheld = _survey(model, dataset, partial(_count, scorer=scorer, classes=classes))
+    outcomes, counts = _joined(measures)
+    matrix = _matrix(model, scorer, outcomes, counts)
+    if not has_sketch and scorer.has_training_counts(outcomes, counts[:, :-1]):
+        withheld = "every count is as in training, so these are taken for the training rows"
+    rows, errors = int(matrix.sum()), int(matrix.sum() - np.trace(matrix))
+    level = delta / (_RATES_PER_CLASS * len(classes))
+    shares = [_class_shares(matrix, place) for place in range(len(classes))]
+    lows: list[Sequence[float | None]] = [(None,) * _RATES_PER_CLASS] * len(classes)
+    bound = None
+    if not withheld and groups is None:
+        bound = binomial_bound(rows, errors, 0.0, delta)
+        lows = [[1 - binomial_bound(total, total - right, 0.0, level) for right, total in own] for own in shares]
+    elif not withheld and groups is not None:
+        true, predicted = np.concatenate(list(dataset.stream(_true_and_predicted, scorer, classes)), axis=1)
+        bound = _group_bound(groups, np.ones(rows, bool), true != predicted, delta)
+        lows = [_lows_by_groups(groups, true == at, predicted == at, level) for at in range(len(classes))]
+    rankings, by_class = scorer.rankings(outcomes), []
+    for place, label in enumerate(classes):
+        rates = [right / total if total else None for right, total in shares[place]]
+        auc = _auc(rankings[:, place], counts[:, place], counts.sum(axis=1) - counts[:, place])
+        by_class.append(ClassRates(label, shares[place][0][1], auc, *rates, *lows[place]))
+    aucs, commonest = [each.auc for each in by_class if each.auc is not None], max(by_class, key=lambda each: each.rows)
+    return Confusion(
+        rows=rows,
+        bound=bound,
+        delta=delta,
+        groups=groups and groups.count,
+        grouping=groups and groups.source,
+        withheld=withheld,
+        overlap_checked=has_sketch,
+        errors=errors,
+        error_rate=errors / rows,
+        classes=classes,
+        confusion=(matrix if matrix[-1].any() else matrix[:-1]).tolist(),
+        by_class=by_class,
+        auc=float(np.mean(aucs)) if aucs else None,
+        baseline_class=commonest.label,
+        baseline_error=1 - commonest.rows / rows,
+    )
+
+
+def _class_shares(matrix: np.ndarray, place: int) -> list[tuple[int, int]]:
+    """The rows that are right and all rows, for a class's sensitivity, specificity and precision."""
+    found, own, claimed = int(matrix[place, place]), int(matrix[place].sum()), int(matrix[:, place].sum())
+    others = int(matrix.sum()) - own
+    return [(found, own), (others - (claimed - found), others), (found, claimed)]
+
+
+def _lows_by_groups(groups: Groups, is_true: np.ndarray, is_predicted: np.ndarray, delta: float) -> list[float]:
+    selections = (is_true, ~is_true, is_predicted)
+    return [1 - _group_bound(groups, selected, is_true != is_predicted, delta) for selected in selections]
+
+
+def _auc(ranking: np.ndarray, own: np.ndarray, others: np.ndarray) -> float | None:
+    """The chance that a row of the class ranks above another row, where a tie counts half."""
+    levels = np.unique(ranking, return_inverse=True)[1]
+    own, others = np.bincount(levels, own), np.bincount(levels, others)
+    pairs = own.sum() * others.sum()
+    return float(own @ (others.cumsum() - others / 2) / pairs) if pairs else None
+
+
+def _true_places(block: Block, classes: tuple[Label, ...]) -> np.ndarray:
+    """Positions in `classes`, or their number for a label that is not among them."""
     found, inverse = block.distinct_labels()
     # A file may hold as numbers the classes that training saw as text, or the other way round.
     index: dict[Any, int] = {key: place for place, label in enumerate(classes) for key in (str(label), label)}
     places = [index.get(label, index.get(str(label), len(classes))) for label in found.tolist()]
-    cells = np.array(places, dtype=np.intp)[inverse] * outcomes + decide(block.features)
-    return np.bincount(cells, minlength=(len(classes) + 1) * outcomes).reshape(-1, outcomes)
+    return np.asarray(np.array(places, dtype=np.intp)[inverse])
 
 
-def _squared_error(model: Any, table: Table, delta: float) -> SquaredError:
-    count, total, clipped_total = np.sum(list(each_block(table, _sum_squares, model)), axis=0).tolist()
-    rows, worst = _nonzero(count), (model.y_range[1] - model.y_range[0]) ** 2
-    bound = worst and worst * kl_bound(clipped_total / rows / worst, -math.log(delta) / rows)
-    return SquaredError(rows, total / rows, clipped_total / rows, bound, delta, model.y_range)
+def _true_and_predicted(block: Block, scorer: RowScorer, classes: tuple[Label, ...]) -> np.ndarray:
+    return np.array([_true_places(block, classes), scorer.class_places(scorer.outcomes(block.features))], np.int16)
 
 
-def _sum_squares(block: Block, model: Any) -> tuple[int, float, float]:
-    from dlmdist.online.model import predict
-
-    targets, predicted = block.label_values().astype(float), predict(model, block.features)
-    return len(block), np.sum((targets - predicted) ** 2), np.sum((targets.clip(*model.y_range) - predicted) ** 2)
-
-
-def _nonzero(rows: float) -> int:
-    if not rows:
-        raise ValueError("the table has no rows")
-    return int(rows)
+def _count(block: Block, scorer: RowScorer, classes: tuple[Label, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The outcomes that occur, and their rows by true class, with unknown labels last."""
+    outcomes, inverse = np.unique(scorer.outcomes(block.features), return_inverse=True)
+    width = len(classes) + 1
+    counts = np.bincount(inverse * width + _true_places(block, classes), minlength=len(outcomes) * width)
+    return outcomes, counts.reshape(-1, width)
 
 
-def _held_out(claim: str, delta: float) -> str:
-    return (
-        f"With {confidence(delta)} confidence, {claim}, provided that these rows and the new ones are independent "
-        "draws from one population, and that these played no part in training or choosing the model."
+def _joined(counted: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    outcomes, counts = map(np.concatenate, zip(*counted, strict=True))
+    distinct, inverse = np.unique(outcomes, return_inverse=True)
+    totals = np.zeros((len(distinct), counts.shape[1]), np.int64)
+    np.add.at(totals, inverse, counts)
+    return distinct, totals
+
+
+def _matrix(model: Any, scorer: RowScorer, outcomes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """True classes, with unknown labels last, by predicted classes."""
+    if not counts[:, :-1].any():
+        raise ValueError(f"no row's label is among the model's classes, which are {list(model.classes)[:10]}")
+    matrix = np.zeros((len(model.classes), counts.shape[1]), np.int64)
+    np.add.at(matrix, scorer.class_places(outcomes), counts)
+    return matrix.T
+
+
+def _squared_error(model: Any, dataset: Dataset, delta: float) -> SquaredError:
+    view, rows, worst = view_of(model), dataset.rows, (model.y_range[1] - model.y_range[0]) ** 2
+    squares = partial(_squares, scorer=view.scorer(model), y_range=model.y_range)
+    measures, groups, withheld = _survey(model, dataset, partial(_totals, squares=squares))
+    mean, clipped = (np.sum(measures, axis=0) / rows).tolist()
+    if withheld or not worst:
+        bound = None if withheld else 0.0
+    elif groups is None:
+        bound = worst * kl_bound(clipped / worst, -math.log(delta) / rows)
+    else:
+        losses = np.concatenate([each[1] for each in dataset.stream(squares)]) / worst
+        bound = worst * _group_bound(groups, np.ones(rows, bool), losses, delta)
+    return SquaredError(
+        rows=rows,
+        bound=bound,
+        delta=delta,
+        groups=groups and groups.count,
+        grouping=groups and groups.source,
+        withheld=withheld,
+        overlap_checked=view.training(model).sketch is not None,
+        mean_squared_error=mean,
+        clipped_mean_squared_error=clipped,
+        y_range=model.y_range,
     )
+
+
+def _squares(block: Block, scorer: RowScorer, y_range: tuple[float, float]) -> np.ndarray:
+    """Each row's squared error, against its target and against its clipped target."""
+    targets = block.label_values().astype(float)
+    return np.asarray(np.square(np.array([targets, targets.clip(*y_range)]) - scorer.outcomes(block.features)))
+
+
+def _totals(block: Block, squares: Callable[[Block], np.ndarray]) -> np.ndarray:
+    return np.asarray(squares(block).sum(axis=1))

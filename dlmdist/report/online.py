@@ -1,23 +1,18 @@
-"""An on-line model in words."""
+"""The `ModelView` of on-line models."""
 
 import math
 from collections import Counter
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 import numpy as np
 
-from dlmdist.online.model import MOST_CATEGORIES, OnlineCertificate, OnlineModel
+from dlmdist.online.model import MOST_CATEGORIES, OnlineCertificate, OnlineModel, scores
 from dlmdist.online.weights import linear_form
-from dlmdist.report.guarantee import CAVEATS, error_claim, guarantee, percent_up, round_up
+from dlmdist.report.guarantee import CAVEATS, GROUPINGS, error_claim, guarantee, percent_up, round_up
 from dlmdist.report.text import aligned, counted, exact, printable
 
 _SHOWN_WEIGHTS = 10
-_GROUPINGS = {
-    "groups": "The rows come in the groups that were given.",
-    "id": "Rows that share an id are one group.",
-    "copies": "Some rows are exact copies that could hardly recur by chance, so a row and its copies are one group.",
-}
 
 
 def describe(model: OnlineModel) -> str:
@@ -62,11 +57,9 @@ def claim(model: OnlineModel) -> str:
     """What the certificate says."""
     assert model.certificate is not None
     risk = model.certificate.risk
-    averaged = model.certificate.grouping in ("groups", "id")
+    averaged = by_groups(model)
     if model.y_range is None:
-        if averaged:
-            return f"this model errs on at most {percent_up(risk)} of a new group's rows, on average over groups"
-        return error_claim(risk)
+        return error_claim(risk, averaged)
     rows = "a new group's rows, averaged over groups," if averaged else "new rows"
     low, high = map(exact, model.y_range)
     return (
@@ -75,9 +68,60 @@ def claim(model: OnlineModel) -> str:
     )
 
 
+def by_groups(model: OnlineModel) -> bool:
+    return model.certificate is not None and model.certificate.grouping in ("groups", "id")
+
+
+def title(model: OnlineModel) -> str:
+    value = exact(model.parameter)
+    return f"Perceptron with p = {value}" if model.learner == "perceptron" else f"Ridge regression with alpha = {value}"
+
+
+def training(model: OnlineModel) -> OnlineModel:
+    return model
+
+
+class OnlineScorer:
+    """A row's outcome is its score."""
+
+    def __init__(self, model: OnlineModel) -> None:
+        self._model = model
+
+    def outcomes(self, features: Any) -> np.ndarray:
+        return scores(self._model, features)
+
+    def class_places(self, outcomes: np.ndarray) -> np.ndarray:
+        return (outcomes > 0).astype(np.intp)
+
+    def rankings(self, outcomes: np.ndarray) -> np.ndarray:
+        return np.column_stack([-outcomes, outcomes])
+
+    def has_training_counts(self, outcomes: np.ndarray, counts: np.ndarray) -> bool:
+        return False
+
+
+def scorer(model: OnlineModel) -> OnlineScorer:
+    return OnlineScorer(model)
+
+
+def explanations(model: OnlineModel) -> NoReturn:
+    raise ValueError("only a decision list can explain its predictions; an on-line model has no rules")
+
+
+def page(model: OnlineModel, image_shape: tuple[int, ...] | None) -> dict[str, Any]:
+    from dlmdist.report.pictures import time_chart
+
+    sentence = model.certificate and guarantee(claim(model), model.certificate.delta, by_groups(model))
+    paragraphs = describe(model).replace(f"{sentence}\n", "").split("\n\n")
+    return {"template": "online.html", "sentence": sentence, "paragraphs": paragraphs, "chart": time_chart(model)}
+
+
+def notebook(model: OnlineModel) -> dict[str, Any]:
+    return {"description": describe(model)}
+
+
 def _summary(model: OnlineModel) -> list[str]:
-    hypothesis, value = model.hypothesis, exact(model.parameter)
-    name = f"Perceptron with p = {value}" if model.learner == "perceptron" else f"Ridge regression with alpha = {value}"
+    hypothesis, name = model.hypothesis, title(model)
     if kernel := model.kernel:
         degree = f", degree {kernel.degree}, coef0 {kernel.coef0:g}" if kernel.name == "poly" else ""
         name += f" and the {kernel.name} kernel (gamma {kernel.gamma:.4g}{degree})"
@@ -130,7 +174,7 @@ def _guarantee(model: OnlineModel) -> list[str]:
         if model.settings.get("random_order"):
             return ["There is no certificate yet: no rows have come since the stream's first checkpoint."]
         return ["There is no certificate, because the rows were not shuffled and are not known to be in random order."]
-    lines = [guarantee(claim(model), certificate.delta), *_evidence(model, certificate)]
+    lines = [guarantee(claim(model), certificate.delta, by_groups(model)), *_evidence(model, certificate)]
     if model.state.looks or not (model.settings.get("shuffle") or certificate.grouping):
         return [
             *lines,
@@ -148,7 +192,7 @@ def _evidence(model: OnlineModel, certificate: OnlineCertificate) -> list[str]:
 
     lines = []
     if certificate.grouping:
-        lines.append(f"{_GROUPINGS[certificate.grouping]} The groups are the independent draws, and each counts once.")
+        lines.append(f"{GROUPINGS[certificate.grouping]} The groups are the independent draws, and each counts once.")
         mean, tested = certificate.loss / certificate.rows, counted(certificate.rows, "group")
         evidence = f"a mean squared error of {mean:.4g}" if model.y_range else f"a mean error of {mean:.2%}"
         evidence += f" on {tested}"

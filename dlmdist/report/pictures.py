@@ -7,24 +7,26 @@ from typing import Any
 
 import numpy as np
 from matplotlib import rc_context, ticker
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
 from dlmdist.rules.decision_list import DecisionList
 
-_BOUND, _ERROR, _INK, _RULED = "#1f5fa8", "#c2570c", "#566070", "#e3e6eb"
+BLUE, ORANGE, INK, RULED = "#1f5fa8", "#c2570c", "#566070", "#e3e6eb"
 _STYLE: Any = {
     "svg.hashsalt": "dlmdist",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": _RULED,
+    "axes.edgecolor": RULED,
     "axes.grid": True,
     "axes.grid.axis": "y",
-    "grid.color": _RULED,
+    "grid.color": RULED,
     "legend.frameon": False,
-    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _INK),
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
+MOST_PIXELS = 3 * 256 * 256
 _SMALLEST_SIDE = 8
 _MOST_ROUGHNESS = 0.75
 
@@ -51,14 +53,14 @@ def _chart(across: str, curves: dict[str, list[Any]], chosen: Any, *, percent: b
     with rc_context(_STYLE):
         figure = Figure(figsize=(8.6, 2.9), layout="constrained")
         axes = figure.subplots()
-        for (name, points), colour in zip(curves.items(), (_BOUND, _ERROR), strict=True):
+        for (name, points), colour in zip(curves.items(), (BLUE, ORANGE), strict=True):
             if points:
                 axes.plot(*zip(*points, strict=True), ".-", color=colour, label=name, markersize=5, clip_on=False)
         if chosen:
             axes.plot(
                 *chosen,
                 "o",
-                color=_BOUND,
+                color=BLUE,
                 markersize=11,
                 fillstyle="none",
                 label="this model's certificate",
@@ -75,6 +77,11 @@ def _chart(across: str, curves: dict[str, list[Any]], chosen: Any, *, percent: b
         drawing = io.BytesIO()
         figure.savefig(drawing, format="svg", transparent=True, metadata={"Date": None, "Creator": None})
     return _data_url("image/svg+xml", drawing)
+
+
+def check_shape(shape: tuple[int, ...] | None, width: int) -> None:
+    if shape and (math.prod(shape) != width or not (len(shape) == 2 or (len(shape) == 3 and 3 in shape[::2]))):
+        raise ValueError(f"a grey or three-colour image of shape {shape} does not fit the model's {width} columns")
 
 
 def guess_shape(rows: np.ndarray) -> tuple[int, ...]:
@@ -99,6 +106,14 @@ def images(rows: np.ndarray, shape: tuple[int, ...]) -> list[str]:
         imsave(drawing := io.BytesIO(), image, cmap="gray_r", vmin=0, vmax=1, metadata={"Software": "dlmdist"})
         urls.append(_data_url("image/png", drawing))
     return urls
+
+
+def signed_image(weights: np.ndarray, shape: tuple[int, ...]) -> str:
+    """Positive weights in blue and negative ones in orange. The three colours of a pixel are added up."""
+    image = np.atleast_3d(_as_images(weights[None], shape)[0]).sum(axis=2)
+    colours, limit = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE]), np.abs(image).max() or 1
+    imsave(drawing := io.BytesIO(), image, cmap=colours, vmin=-limit, vmax=limit, metadata={"Software": "dlmdist"})
+    return _data_url("image/png", drawing)
 
 
 def _as_images(rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -9,10 +9,7 @@ import numpy as np
 from dlmdist.data.blocks import Block, Table
 from dlmdist.data.classes import class_array
 from dlmdist.engine.applying import each_block
-from dlmdist.report.rule_words import RuleWords
-from dlmdist.rules.decide import Decider
-from dlmdist.rules.decision_list import DecisionList
-from dlmdist.rules.views import outputs
+from dlmdist.report.words import view_of
 
 
 @dataclass(frozen=True)
@@ -31,43 +28,17 @@ class Column:
 
 def predictions(model: Any, table: Table, *, explain: bool = False) -> Iterator[dict[str, Column]]:
     """For each block: its row names if it has any, `prediction`, and with `explain` the reasons."""
-    blocks = _of_list(model, table, explain) if isinstance(model, DecisionList) else _of_online(model, table, explain)
-    for ids, columns in blocks:
+    view = view_of(model)
+    reasons, scorer = view.explanations(model) if explain else {}, view.scorer(model)
+    for ids, outcomes, margins in each_block(table, _score, scorer, explain):
+        predicted = Column(class_array(model), scorer.class_places(outcomes)) if model.classes else Column(outcomes)
+        columns = {"prediction": predicted} | {name: Column(values, outcomes) for name, values in reasons.items()}
+        if margins is not None:
+            columns["margin"] = Column(margins)
         name = "id" if model.schema.id in (None, *columns) else model.schema.id
         yield columns if ids is None else {name: Column(ids), **columns}
 
 
-def _of_list(model: DecisionList, table: Table, explain: bool) -> Iterator[tuple[Any, dict[str, Column]]]:
-    decider, words = Decider(model), RuleWords(model)
-    labels = class_array(model)[outputs(model)]
-    tests = np.array([*map(words.test, model.rules), "default"], dtype=object)
-    anchors = np.array([*("; ".join(map(words.row_name, rule.anchors)) for rule in model.rules), ""], dtype=object)
-    for ids, decided, margins in each_block(table, _decide, decider, explain):
-        columns = {"prediction": Column(labels, decided)}
-        if margins is not None:
-            columns |= {
-                "rule": Column(np.arange(len(tests)), decided),
-                "test": Column(tests, decided),
-                "anchors": Column(anchors, decided),
-            }
-            columns["margin"] = Column(margins)
-        yield ids, columns
-
-
-def _of_online(model: Any, table: Table, explain: bool) -> Iterator[tuple[Any, dict[str, Column]]]:
-    if explain:
-        raise ValueError("only a decision list can explain its predictions; an on-line model has no rules")
-    for ids, predicted in each_block(table, _predict_online, model):
-        sides = (predicted == model.classes[1]).astype(np.intp) if model.classes else None
-        yield ids, {"prediction": Column(predicted if sides is None else class_array(model), sides)}
-
-
-def _decide(block: Block, decider: Decider, explain: bool) -> tuple[Any, np.ndarray, np.ndarray | None]:
-    decided = decider.apply(block.features)
-    return block.ids, decided, decider.margins(block.features, decided) if explain else None
-
-
-def _predict_online(block: Block, model: Any) -> tuple[Any, np.ndarray]:
-    from dlmdist.online.model import predict
-
-    return block.ids, predict(model, block.features)
+def _score(block: Block, scorer: Any, explain: bool) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    outcomes = scorer.outcomes(block.features)
+    return block.ids, outcomes, scorer.margins(block.features, outcomes) if explain else None

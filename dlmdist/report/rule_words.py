@@ -1,19 +1,22 @@
 """The parts of a decision list in words, for the terminal, the page and explanations alike."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from dlmdist.report.influence import Influence, cell, numbers
-from dlmdist.report.text import counted, exact
+from dlmdist.report.english import Detail, English, value_text
+from dlmdist.report.text import counted, exact, listing
 from dlmdist.rules.decision_list import DecisionList, Rule
+from dlmdist.rules.influence import Influence, cell, numbers
+from dlmdist.rules.kinds import Test
 
 _COLUMNS_NAMED = 3
 _MOST_SCALES_LISTED = 16
 _MOST_TERMS = 4
 _MOST_CANCELLING = 200
 _GLOSS_DIGITS = 4
+_MOST_EQUIVALENTS = 20
+"""So many equivalent columns are named beside a test. The report and the JSON also list them all."""
 _DISTANCES = {
     "euclidean": "the sum of the squared differences from training row r",
     "manhattan": "the sum of the absolute differences from training row r",
@@ -32,9 +35,10 @@ _IN_PRODUCTS = ("A text column counts as one 0-or-1 column for each value.", "A 
 class RuleWords:
     """Users' text is left as it is; whoever prints it makes it safe for that place."""
 
-    def __init__(self, model: DecisionList) -> None:
-        self.model = model
+    def __init__(self, model: DecisionList, detail: Detail = Detail.PAGE) -> None:
+        self.model, self.english = model, English(model, detail)
         self.rows = {row.position: row for row in model.named_rows}
+        self.equivalents = dict(model.training.equivalent_columns)
 
     @cached_property
     def influence(self) -> Influence:
@@ -42,21 +46,23 @@ class RuleWords:
 
     def test(self, rule: Rule) -> str:
         """When the rule fires. Its numbers are given in full, so that this is exactly what predicts."""
-        return " and ".join(test.spell(English(self)) for test in rule.tests)
+        return " and ".join(test.spell(self.english) for test in rule.tests)
 
-    def gloss(self, rule: Rule) -> str:
-        """What a rule with anchors means, with the columns that matter most."""
-        if not rule.anchors or len(rule.tests) > 1:
-            return ""
-        likeness = ", ".join(f"{word} {self.row(anchor)}" for word, anchor in likenesses(rule))
-        if formula := self._formula(rule):
+    def gloss(self, test: Test) -> str:
+        """What a test on distances means, with the columns that matter most."""
+        likeness = ", ".join(f"{word} {self.english.row(anchor)}" for word, anchor in test.likenesses)
+        if formula := self._formula(test):
             return f"{likeness}; that is about {formula}"
-        traits = [self._trait(rule, column) for column in self.influence.strongest(rule, _COLUMNS_NAMED)]
+        traits = [self._trait(test, column) for column in self.influence.strongest(test, _COLUMNS_NAMED)]
         return f"{likeness}; led by {', '.join(traits)}" if traits else likeness
 
-    def row(self, position: int) -> str:
-        name = self.rows[position].name
-        return f"row {position}" if name is None else f'"{name}"'
+    def alike(self, test: Test) -> list[str]:
+        """A phrase for each printed column of the test that has equivalents."""
+        name, phrases = self.english.column, []
+        for column in filter(self.equivalents.get, self.english.shown_terms(test.named_columns)):
+            others = listing(list(map(name, self.equivalents[column])), _MOST_EQUIVALENTS)
+            phrases.append(f"alike for {name(column)}: {others}" if test.weights else f"alike: {others}")
+        return phrases
 
     def row_name(self, position: int) -> str:
         name = self.rows[position].name
@@ -83,9 +89,26 @@ class RuleWords:
             on_text, on_missing = _IN_PRODUCTS if distance.metric in ("cosine", "poly") else _IN_DIFFERENCES
             has_text = not set(self.model.schema.categorical).isdisjoint(self.distance_columns)
             sentences += [self._scaling(scales_shown), on_text if has_text else "", on_missing]
-        if any(rule.column is not None and rule.threshold is not None for rule in rules):
-            sentences.append("A missing number is neither < nor > a threshold.")
-        return " ".join(filter(None, sentences))
+        sentences += self._on_missing_values()
+        if self.equivalents:
+            sentences.append(
+                'The columns after "alike" split the training rows just as the named one does, perhaps with their '
+                "values reversed, so these rows cannot tell which of them matters."
+            )
+        return " ".join(filter(None, [*sentences, *self.english.omissions()]))
+
+    def _on_missing_values(self) -> list[str]:
+        tests, categorical = self.model.tests, set(self.model.schema.categorical)
+        sentences = []
+        if any(test.named_columns and test.threshold is not None for test in tests):
+            of_sums = ", and a sum is missing if any of its columns is" * any(test.weights for test in tests)
+            sentences.append(f"A missing number is neither < nor > a threshold{of_sums}.")
+        if any(categorical.intersection(test.named_columns) for test in tests):
+            sentences.append(
+                'A category that training never saw passes "is not" and "not in", and fails "is" and "in". So does a '
+                "missing one, unless the test names it."
+            )
+        return sentences
 
     def contents(self) -> str:
         """What the model gives away of its training data."""
@@ -106,22 +129,22 @@ class RuleWords:
             listing = ": " + ", ".join(f"{name(column)} by {exact(scales[column])}" for column in used)
         return f"{counting}Each column is first multiplied by its scale{listing}."
 
-    def _trait(self, rule: Rule, column: int) -> str:
-        name, (own, *other) = self.model.schema.name(column), (cell(self.rows[at], column) for at in rule.anchors)
+    def _trait(self, test: Test, column: int) -> str:
+        name, (own, *other) = self.english.column(column), (cell(self.rows[at], column) for at in test.anchors)
         is_number = own is not None and not isinstance(own, str)
-        if rule.kind == "halfspace":
+        if other:
             if is_number and other[0] is not None and self.model.distance.metric != "cosine":
                 return f"{'high' if own > other[0] else 'low'} {name}"  # type: ignore[operator]
-            return f"{name} {value_text(own, _GLOSS_DIGITS)} rather than {value_text(other[0], _GLOSS_DIGITS)}"
+            return f"{name} {self.english.value(own, _GLOSS_DIGITS)} rather than {self.english.value(other[0], _GLOSS_DIGITS)}"
         relations = ("near ", "far from ") if is_number else ("", "not ")
-        return f"{name} {relations[rule.kind == 'hole']}{value_text(own, _GLOSS_DIGITS)}"
+        return f"{name} {relations[not test.fires_below]}{self.english.value(own, _GLOSS_DIGITS)}"
 
-    def _formula(self, rule: Rule) -> str:
-        """A Euclidean half-space is linear in the columns. With few of them, that form reads best."""
+    def _formula(self, test: Test) -> str:
+        """A difference of two Euclidean distances is linear in the columns. With few of them, that form reads best."""
         model = self.model
-        if rule.kind != "halfspace" or model.distance.metric != "euclidean":
+        if test.anchor_signs != (1, -1) or model.distance.metric != "euclidean":
             return ""
-        near, far = (numbers(self.rows[anchor], model.schema.width) for anchor in rule.anchors)
+        near, far = (numbers(self.rows[anchor], model.schema.width) for anchor in test.anchors)
         scales = np.array(model.distance.scales or np.ones(len(near)))
         terms = np.flatnonzero((scales != 0) & (near != far))
         if not 0 < len(terms) <= _MOST_TERMS or not set(model.schema.categorical).isdisjoint(terms.tolist()):
@@ -133,54 +156,8 @@ class RuleWords:
             return ""
         order = np.argsort(-weights * (near - far), kind="stable")
         lead = weights[order[0]]
-        limit = (weights @ (near + far) / 2 - rule.threshold) / lead
+        limit = (weights @ (near + far) / 2 - test.threshold) / lead
         first, *others = (model.schema.name(terms[place]) for place in order)
         for name, weight in zip(others, weights[order[1:]] / lead, strict=True):
             first += f" {'+' if weight > 0 else '-'} {value_text(abs(weight), _GLOSS_DIGITS)} * {name}"
         return f"{first} {'>' if lead > 0 else '<'} {value_text(limit, _GLOSS_DIGITS)}"
-
-
-class English:
-    """The `Language` in which rules are shown."""
-
-    def __init__(self, words: RuleWords) -> None:
-        self.words, self.schema = words, words.model.schema
-
-    def column(self, column: int) -> str:
-        return self.schema.name(column)
-
-    def distance(self, anchor: int) -> str:
-        return f"D({self.words.row(anchor)})"
-
-    def weighted_sum(self, columns: Sequence[int], weights: Sequence[float]) -> str:
-        terms = [
-            f"{'-' if weight < 0 else '+'} {(exact(abs(weight)) + ' * ') * (abs(weight) != 1)}{self.column(column)}"
-            for column, weight in zip(columns, weights, strict=True)
-        ]
-        shown = terms if len(terms) <= 8 else [*terms[:4], f"+ {len(terms) - 4} smaller terms"]
-        return " ".join(shown).removeprefix("+ ")
-
-    def number(self, number: float, column: int | None = None) -> str:
-        return exact(number) if column is None else self.schema.format_value(column, number)
-
-    def comparison(self, score: str, below: bool, threshold: str, *, excluded: str | None = None) -> str:
-        return f"{score} {'<' if below else '>'} {threshold}"
-
-    def membership(self, column: int, categories: Sequence[str | None], inside: bool) -> str:
-        if len(categories) == 1:
-            return f"{self.column(column)} {'is' if inside else 'is not'} {value_text(categories[0])}"
-        return f"{self.column(column)} {'in' if inside else 'not in'} {{{', '.join(map(value_text, categories))}}}"
-
-
-def likenesses(rule: Rule) -> list[tuple[str, int]]:
-    """Each anchor, with how the rows that the rule covers stand to it."""
-    return list(zip(("unlike",) if rule.kind == "hole" else ("like", "unlike"), rule.anchors, strict=False))
-
-
-def value_text(value: float | str | None, digits: int = 7) -> str:
-    """Digits before the point are never rounded."""
-    if value is None:
-        return "missing"
-    if isinstance(value, str):
-        return f'"{value}"'
-    return exact(round(value) if abs(value) >= 10**digits else float(f"{value:.{digits}g}"))

@@ -1,8 +1,13 @@
 """Users' text and numbers, as they are printed."""
 
+import io
 import re
+import textwrap
 from collections.abc import Sequence
 
+WIDTH = 100
+"""The columns of a terminal."""
+_LONGEST_CELL = 40
 # Control characters, line separators, marks that reorder text, and the halves of broken characters.
 _ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -17,14 +22,42 @@ def exact(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
+def percent(share: float | None) -> str:
+    """An observed share. One that is not quite none or all never prints as if it were."""
+    if share is None:
+        return "-"
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listing(items: Sequence[str], most: int) -> str:
+    """The items with commas between them, or the first few and how many more there are."""
+    return ", ".join(items) if len(items) <= most else f"{', '.join(items[:most])} and {len(items) - most:,} more"
+
+
+def shortened(text: object, longest: int = _LONGEST_CELL) -> str:
+    """A long text without its middle, since names often differ only at their ends."""
+    whole, tail = str(text), longest // 4
+    return whole if len(whole) <= longest else f"{whole[: longest - tail - 3]}...{whole[-tail:]}"
+
+
+def wrapped(text: str, width: int = WIDTH) -> list[str]:
+    return textwrap.wrap(printable(text), width, break_on_hyphens=False)
+
+
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
-    """A line for each row of cells. `sides` has "<" or ">" for each column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
-        for row in rows
-    ]
+    """The lines of a table that is as wide as its cells need. `sides` has "<" or ">" for each column."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    for side in sides:
+        table.add_column(justify="left" if side == "<" else "right")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    lines = Console(file=io.StringIO(), width=1 << 20, force_jupyter=False).render_lines(table, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]

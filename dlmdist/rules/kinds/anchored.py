@@ -65,6 +65,7 @@ class CentredTest(AnchoredTest, frozen=True, kw_only=True):
     """A test on the distance to one anchor, its centre."""
 
     anchor_signs = (1,)
+    anchor_roles = ("centre",)
 
     @classmethod
     def propose(cls, slot: Slot) -> list[Offer]:

@@ -19,6 +19,7 @@ class Halfspace(AnchoredTest, frozen=True, kw_only=True, tag="halfspace"):
 
     kind = "halfspace"
     anchor_signs = (1, -1)
+    anchor_roles = ("near side", "far side")
     chance_to_try = 0.02
 
     @classmethod

@@ -36,6 +36,8 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     kind: ClassVar[str]
     anchor_signs: ClassVar[tuple[int, ...]] = ()
     """For a test on distances: the score is the sum of its anchors' distances, each times this sign."""
+    anchor_roles: ClassVar[tuple[str, ...]] = ()
+    """What a report calls each anchor."""
     in_paper: ClassVar[bool] = True
     """Whether the greedy search and the set covering machine know this kind."""
     chance_to_try: ClassVar[float] = 1.0
@@ -77,6 +79,11 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def named_columns(self) -> tuple[int, ...]:
         """The columns that it reads, other than through a distance."""
         return () if self.column is None else (self.column,)
+
+    @property
+    def weights(self) -> dict[int, float] | None:
+        """If its score adds up columns, the weight of each by position, with the term that varies most first."""
+        return None
 
     def is_valid(self, schema: Schema) -> bool:
         """Whether its fields make sense. Kernels trust them, and a model file may have been damaged."""
@@ -163,6 +170,12 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
     def spell_score(self, language: Language) -> str:
         raise NotImplementedError
+
+    @property
+    def likenesses(self) -> list[tuple[str, int]]:
+        """Each anchor, after the word for how the rows that pass the test stand to it."""
+        words = ("like" if (sign > 0) == self.fires_below else "unlike" for sign in self.anchor_signs)
+        return list(zip(words, self.anchors, strict=True))
 
     def fields(self) -> dict[str, Any]:
         """The documented fields, as `dlmdist show --json` gives them."""

@@ -1,11 +1,12 @@
-"""Which columns matter most to a ball, a hole or a half-space."""
+"""Which columns matter most to a test."""
 
 from functools import cached_property
 
 import numpy as np
 
 from dlmdist.data.schema import category_code
-from dlmdist.rules.decision_list import DecisionList, NamedRow, Rule
+from dlmdist.rules.decision_list import DecisionList, NamedRow
+from dlmdist.rules.kinds import Test
 
 _CONTRASTS = 8
 _CATEGORY_SPREAD = 0.5  # the largest standard deviation of a term that is 0 or 1
@@ -13,7 +14,7 @@ _NEGLIGIBLE = 0.05
 
 
 class Influence:
-    """Estimates how much each column's term in a rule's score varies from row to row."""
+    """Estimates how much each column's term in a test's score varies from row to row."""
 
     def __init__(self, model: DecisionList) -> None:
         self._model = model
@@ -21,25 +22,37 @@ class Influence:
         self._categorical = list(model.schema.categorical)
         self._manhattan = model.distance.metric == "manhattan"
 
-    def strongest(self, rule: Rule, count: int) -> list[int]:
-        """Up to `count` columns, the strongest first."""
-        if rule.kind == "threshold" or self._model.distance.metric == "precomputed":
+    def strongest(self, test: Test, count: int) -> list[int]:
+        """Up to `count` columns that reach the test through a distance, the strongest first."""
+        if not test.anchors or self._model.distance.metric == "precomputed":
             return []
-        with np.errstate(all="ignore"):
-            sizes = np.nan_to_num(self._between(rule) if rule.kind == "halfspace" else self._around(rule))
-        sizes[self._scales == 0] = 0
+        sizes = self.sizes(test)
         best = np.argsort(-sizes, kind="stable")[:count]
         return [int(column) for column in best if sizes[column] > _NEGLIGIBLE * sizes[best[0]]]
 
-    def _between(self, rule: Rule) -> np.ndarray:
-        gap = self._gap(*(self._rows[anchor] for anchor in rule.anchors))
+    def sizes(self, test: Test) -> np.ndarray:
+        """A number for each column, which is zero for those that the test does not read."""
+        sizes = np.zeros(self._model.schema.width)
+        if weights := test.weights:
+            spreads = self._model.training.spreads
+            sizes[list(weights)] = [abs(weight) * (spreads[at] if spreads else 1) for at, weight in weights.items()]
+        elif not test.anchors or self._model.distance.metric == "precomputed":
+            sizes[list(test.anchors or test.named_columns)] = 1
+        else:
+            with np.errstate(all="ignore"):
+                sizes = np.nan_to_num(self._between(test) if len(test.anchors) > 1 else self._around(test))
+            sizes[self._scales == 0] = 0
+        return sizes
+
+    def _between(self, test: Test) -> np.ndarray:
+        gap = self._gap(*(self._rows[anchor] for anchor in test.anchors))
         return 2 * np.minimum(gap / 2, self._spreads) if self._manhattan else self._squared(gap)
 
-    def _around(self, rule: Rule) -> np.ndarray:
+    def _around(self, test: Test) -> np.ndarray:
         """Named rows of other classes show in which columns the centre stands out."""
-        centre = self._rows[rule.anchors[0]]
+        centre = self._rows[test.anchors[0]]
         others = [row for row in self._model.named_rows if row.label != centre.label]
-        others = sorted(others, key=lambda row: row.position != rule.border)[:_CONTRASTS]
+        others = sorted(others, key=lambda row: row.position != test.border)[:_CONTRASTS]
         squared_gap = sum(self._gap(centre, row) ** 2 for row in others) / max(1, len(others))
         reach = np.sqrt(self._spreads**2 / 2 + squared_gap)
         return np.where(self._spreads > 0, reach if self._manhattan else self._squared(reach), 0)

@@ -1,0 +1,193 @@
+"""What is said about a decision list, wherever it is shown: its steps, its headline and its certificate."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dlmdist.data.schema import Label
+from dlmdist.report.english import Detail
+from dlmdist.report.guarantee import GROUPINGS, confidence, error_claim, percent_up
+from dlmdist.report.rule_words import RuleWords
+from dlmdist.report.text import counted, exact, listing, shortened
+from dlmdist.rules import views
+from dlmdist.rules.decision_list import DecisionList, RateInterval
+from dlmdist.rules.kinds import Test
+
+_MOST_CLASSES_NAMED = 5
+_FEWEST_VALUES_OF_A_QUANTITY = 60
+
+
+@dataclass(frozen=True)
+class ShownTest:
+    test: Test
+    keyword: str
+    text: str
+    gloss: str
+    alike: list[str]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A rule, or the default, as it is shown."""
+
+    keyword: str
+    tests: list[ShownTest]
+    output: Label
+    right: int
+    wrong: int
+    rate: RateInterval | None
+    """Of the output or, in a risk list, of the class at risk. A model of format 1 has none."""
+
+
+class ListSummary:
+    def __init__(self, model: DecisionList, detail: Detail = Detail.PAGE) -> None:
+        self.model, self.words = model, RuleWords(model, detail)
+        self.class_rows = views.class_counts(model).sum(axis=0)
+        self.by_groups = model.certificate.groups is not None
+        self.is_held_out = model.certificate.method == "held-out"
+
+    @cached_property
+    def risk_class(self) -> Label | None:
+        """A risk list on two classes is read by the rate of the rarer one."""
+        if self.model.training.settings.get("objective") != "risk" or len(self.model.classes) != 2:
+            return None
+        return self.model.classes[int(self.class_rows[1] <= self.class_rows[0])]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        model, steps = self.model, []
+        counts, rates = views.class_counts(model), model.certificate.rule_rates
+        for number, place in enumerate(views.outputs(model).tolist()):
+            tests = model.rules[number].tests if number < len(model.rules) else ()
+            keyword = ("else if" if number else "if") if tests else "else" if number else "always"
+            shown = [self._shown(test, "and" if at else keyword) for at, test in enumerate(tests)]
+            output, right = model.classes[place], int(counts[number, place])
+            rate = rates[number] if rates else None
+            if rate and self.risk_class not in (None, output):
+                rate = RateInterval(
+                    rate.rows, None if rate.rate is None else 1 - rate.rate, 1 - rate.high, 1 - rate.low
+                )
+            steps.append(Step(keyword, shown, output, right, int(counts[number].sum()) - right, rate))
+        return steps
+
+    def _shown(self, test: Test, keyword: str) -> ShownTest:
+        return ShownTest(test, keyword, test.spell(self.words.english), self.words.gloss(test), self.words.alike(test))
+
+    @property
+    def title(self) -> str:
+        model, label = self.model, self.model.schema.label
+        target = None if label is None else f"{'column ' * label.isdigit()}{shortened(label)}"
+        if self.risk_class is None:
+            purpose = f" to predict {target}" if target else ""
+        else:
+            purpose = f" for the risk that {target or 'the class'} is {shortened(self.risk_class)}"
+        return f"{counted(len(model.rules), 'rule')}{purpose}, from {counted(model.training.rows, 'training row')}"
+
+    @property
+    def looks_like_quantity(self) -> bool:
+        classes = self.model.classes
+        return len(classes) >= _FEWEST_VALUES_OF_A_QUANTITY and not any(isinstance(label, str) for label in classes)
+
+    @property
+    def alerts(self) -> list[str]:
+        """What belongs beside the title, because the overall bound would hide it."""
+        model, sentences = self.model, []
+        if self.looks_like_quantity:
+            sentences.append(
+                f"The label looks like a quantity: it has {len(model.classes):,} values from {model.classes[0]} to "
+                f"{model.classes[-1]}, and each was taken for a class. Cut it into a few ranges, or predict the number "
+                "with OnlineRidge."
+            )
+        if never := self._never_predicted():
+            names = [shortened(model.classes[place]) for place in never]
+            if len(never) > _MOST_CLASSES_NAMED:
+                share = self.class_rows[never].sum() / self.class_rows.sum()
+                many = f"{len(never):,} of the {len(model.classes):,} classes ({share:.1%} of the rows)"
+                sentences.append(f"It never predicts {many}: {listing(names, _MOST_CLASSES_NAMED)}.")
+            else:
+                sentences.append(f"It never predicts {' or '.join(names)}.")
+        is_weighted = {"sample": model.training.weighted, "class": model.training.settings.get("class_weight")}
+        if kinds := " and ".join(kind for kind, used in is_weighted.items() if used):
+            sentences.append(f"{kinds.capitalize()} weights steered the search; all counts and bounds are unweighted.")
+        return sentences
+
+    def _never_predicted(self) -> list[int]:
+        """The commonest first."""
+        predicted = set(views.outputs(self.model).tolist())
+        return [place for place in np.argsort(-self.class_rows, kind="stable").tolist() if place not in predicted]
+
+    @property
+    def rate_title(self) -> str:
+        return "right" if self.risk_class is None else "risk"
+
+    @property
+    def legend(self) -> str:
+        """What the figures beside the rules mean."""
+        certificate = self.model.certificate
+        if not certificate.rule_rates:
+            return "The first rule that fires decides. The counts are of training rows."
+        rows = "held-out rows" if self.is_held_out else "counted rows"
+        if self.risk_class is None:
+            opening, rate = "The first rule that fires decides.", f"how often it is right on its {rows}"
+        else:
+            opening = "Each row falls into the stratum of the first rule that fires."
+            rate = f"the share of {shortened(self.risk_class)} among its {rows}"
+        return (
+            f'{opening} "rows" counts its training rows, and "{self.rate_title}" is {rate}'
+            f"{', averaged over groups' * self.by_groups}. With {confidence(certificate.delta)} confidence, the "
+            f"rates on new {'groups' if self.by_groups else 'rows'} all lie in their certified ranges."
+        )
+
+    @property
+    def claim(self) -> str:
+        return error_claim(self.model.certificate.risk, self.by_groups)
+
+    @property
+    def recall(self) -> str:
+        certificate = self.model.certificate
+        if certificate.recall is None:
+            return ""
+        label, share = shortened(certificate.recall[0]), exact(round(100 * certificate.recall[1], 10))
+        return (
+            f"Certified recall: with {confidence(certificate.delta)} confidence, the list finds at least {share}% of "
+            f"the new rows whose class is {label}{', on average over groups' * self.by_groups}."
+        )
+
+    @property
+    def evidence(self) -> str:
+        """Which certificate was used, and on which rows."""
+        certificate, training = self.model.certificate, self.model.training
+        sentences = [GROUPINGS[training.grouping]] if training.grouping else []
+        errors = f"{certificate.errors:,} of them ({certificate.errors / (certificate.rows or 1):.1%})"
+        if self.is_held_out:
+            held_out = training.rows - int(np.sum(training.search_counts))
+            groups = f", in {counted(certificate.groups, 'whole group')}," if certificate.groups else ""
+            sentences.append(
+                f"The certificate is the held-out one: {held_out:,} of the {counted(training.rows, 'row')}{groups} "
+                "were held out, and the search never saw them."
+            )
+            if held_out != certificate.rows:
+                sentences.append(f"Counting copies once leaves {certificate.rows:,}.")
+            sentences.append(f"The list errs on {errors}.")
+        else:
+            sentences.append(
+                "The certificate is the compression one: no rows were held out, and the bound pays for the length of "
+                f"the list instead. It counts {certificate.rows:,} of the {counted(training.rows, 'row')}"
+                f"{', at most one from each group' * bool(training.grouping)}, and the list errs on {errors}."
+            )
+        return " ".join(sentences)
+
+    @property
+    def workings(self) -> str:
+        """For the closing section, where the method's own terms may appear."""
+        certificate = self.model.certificate
+        if not self.is_held_out:
+            sentences = [f"The list's code is {certificate.nats:.1f} nats long."]
+        elif certificate.nats:
+            sentences = ["The bound also pays for the choice between several finished lists."]
+        else:
+            sentences = []
+        if certificate.paper is not None:
+            sentences.append(f"The bound of Marchand and Sokolova's Theorem 1 is {percent_up(certificate.paper)}.")
+        return " ".join(sentences)

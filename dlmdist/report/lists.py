@@ -1,0 +1,136 @@
+"""The `ModelView` of decision lists."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import asdict
+
+from dlmdist.report.english import Detail
+from dlmdist.report.list_summary import ListSummary
+from dlmdist.report.list_text import describe_list
+from dlmdist.report.rule_words import RuleWords
+from dlmdist.report.text import counted
+from dlmdist.rules import views
+from dlmdist.rules.decide import Decider
+from dlmdist.rules.decision_list import DecisionList, Rule, Training
+from dlmdist.rules.kinds import Test
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+describe = describe_list
+
+
+def title(model: DecisionList) -> str:
+    return f"{counted(len(model.rules), 'rule')}, {counted(len(model.tests), 'test')}, {model.certificate.method}"
+
+
+def fields(model: DecisionList) -> dict[str, Any]:
+    words, certificate = RuleWords(model, Detail.FULL), asdict(model.certificate)
+    certificate["per_class"] = dict(certificate.pop("class_risks"))
+    certificate["rule_rates"] = list(map(asdict, certificate["rule_rates"]))
+    return {
+        "rules": [_rule_fields(rule) | {"test": words.test(rule)} for rule in model.rules],
+        "default": model.default,
+        "certificate": certificate,
+        "classes": model.classes,
+        "columns": model.schema.names,
+        "distance": asdict(model.distance),
+        "named_rows": [asdict(row) for row in model.named_rows],
+        "equivalent_columns": words.equivalents,
+        "grouping": model.training.grouping,
+    }
+
+
+def _rule_fields(rule: Rule) -> dict[str, Any]:
+    tests = [test.fields() for test in rule.tests]
+    several = dict.fromkeys(Test.__struct_fields__) | {"kind": rule.kind, "anchors": rule.anchors}
+    return (tests[0] if len(tests) == 1 else several) | asdict(rule) | {"tests": tests}
+
+
+def claim(model: DecisionList) -> str:
+    return ListSummary(model).claim
+
+
+def by_groups(model: DecisionList) -> bool:
+    return ListSummary(model).by_groups
+
+
+def contents(model: DecisionList) -> str:
+    return RuleWords(model).contents()
+
+
+def training(model: DecisionList) -> Training:
+    return model.training
+
+
+class ListScorer:
+    """A row's outcome is the position of its deciding rule."""
+
+    def __init__(self, model: DecisionList) -> None:
+        decider = Decider(model)
+        self.outcomes, self.margins = decider.apply, decider.margins
+        self._outputs, self._counts = views.outputs(model), views.class_counts(model)
+        self._chances = views.probabilities(model)
+
+    def class_places(self, outcomes: np.ndarray) -> np.ndarray:
+        return self._outputs.take(outcomes)
+
+    def rankings(self, outcomes: np.ndarray) -> np.ndarray:
+        return self._chances.take(outcomes, axis=0)
+
+    def has_training_counts(self, outcomes: np.ndarray, counts: np.ndarray) -> bool:
+        found = np.zeros_like(self._counts)
+        found[outcomes] = counts
+        return len(found) > 1 and np.array_equal(found, self._counts)
+
+
+def scorer(model: DecisionList) -> ListScorer:
+    return ListScorer(model)
+
+
+def explanations(model: DecisionList) -> dict[str, np.ndarray]:
+    words = RuleWords(model)
+    anchors = ("; ".join(map(words.row_name, rule.anchors)) for rule in model.rules)
+    return {
+        "rule": np.arange(len(model.rules) + 1),
+        "test": np.array([*map(words.test, model.rules), "default"], dtype=object),
+        "anchors": np.array([*anchors, ""], dtype=object),
+    }
+
+
+def page(model: DecisionList, image_shape: tuple[int, ...] | None) -> dict[str, Any]:
+    from dlmdist.report.list_page import page_parts
+
+    return page_parts(model, image_shape)
+
+
+def notebook(model: DecisionList) -> dict[str, Any]:
+    from dlmdist.report.list_page import rule_parts
+
+    return rule_parts(ListSummary(model), None)
+
+
+def rules_frame(model: DecisionList) -> "DataFrame":
+    import pandas as pd
+
+    counts, outputs = views.class_counts(model), views.outputs(model)
+    right, name = counts[np.arange(len(counts)), outputs], model.schema.name
+    rates = [(each.rows, each.rate, each.low, each.high) for each in model.certificate.rule_rates]
+    counted_rows, rate, low, high = np.array(rates or [(np.nan,) * 4] * len(counts), dtype=float).T
+    equivalents = dict(model.training.equivalent_columns)
+    named = [[column for test in rule.tests for column in test.named_columns] for rule in model.rules]
+    alike = [{name(at): list(map(name, equivalents[at])) for at in own if at in equivalents} for own in [*named, []]]
+    columns = {
+        "test": explanations(model)["test"],
+        "output": np.array(model.classes, dtype=model.label_dtype)[outputs],
+        "rows": counts.sum(axis=1),
+        "right": right,
+        "wrong": counts.sum(axis=1) - right,
+        "counted": counted_rows.astype(np.int64) if rates else counted_rows,
+        "rate": rate,
+        "low": low,
+        "high": high,
+        "equivalent_columns": alike,
+    }
+    return pd.DataFrame(columns).rename_axis("rule")
