@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -46,10 +46,19 @@ class Tally(NamedTuple):
         return mean, kl_bound(mean, (nats - math.log(delta)) / np.count_nonzero(sizes))
 
 
-def certify(lists: Sequence[tuple[Setup, Candidate]]) -> list[DecisionList]:
+class BlockReduction(Protocol):
+    """Other work on all rows, which shares the counting pass and has no bearing on the certificate."""
+
+    def of_block(self, block: Block) -> Any:
+        """Runs on the workers."""
+
+    def add(self, result: Any) -> None: ...
+
+
+def certify(lists: Sequence[tuple[Setup, Candidate]], alongside: BlockReduction | None = None) -> list[DecisionList]:
     """A model for each list, without its history and settings. The setups are for one table."""
     models = [_uncounted_model(setup, candidate) for setup, candidate in lists]
-    digest, tallies = _tally(lists, models, all_rows=True)
+    digest, tallies = _tally(lists, models, all_rows=True, alongside=alongside)
     return [_certified(*pair, model, tally, digest) for pair, model, tally in zip(lists, models, tallies, strict=True)]
 
 
@@ -80,7 +89,10 @@ def _has_recall(setup: Setup, candidate: Candidate, tally: Tally) -> bool:
 
 
 def _tally(
-    lists: Sequence[tuple[Setup, Candidate]], models: Sequence[DecisionList], all_rows: bool
+    lists: Sequence[tuple[Setup, Candidate]],
+    models: Sequence[DecisionList],
+    all_rows: bool,
+    alongside: BlockReduction | None = None,
 ) -> tuple[str, list[Tally]]:
     first = lists[0][0]
     jobs = [
@@ -94,14 +106,17 @@ def _tally(
         )
         for (setup, candidate), model in zip(lists, models, strict=True)
     ]
-    per_block = first.dataset.map(_count, first.classes, jobs, all_rows)
+    per_block = first.dataset.map(_count, first.classes, jobs, all_rows, alongside)
+    if alongside is not None:
+        for _, _, result in per_block:
+            alongside.add(result)
     tallies = []
     for place, (setup, _) in enumerate(lists):
-        counts, cells, sketches = zip(*(results[place] for _, results in per_block), strict=True)
+        counts, cells, sketches = zip(*(results[place] for _, results, _ in per_block), strict=True)
         groups = setup.split.groups
         grouped = (np.concatenate(cells), groups.index[setup.split.held_out]) if groups and _by_groups(setup) else None
         tallies.append(Tally(*np.sum(counts, axis=0), grouped, combine(sketches) if all_rows else None))  # type: ignore[call-arg]
-    return f"{sum(digest for digest, _ in per_block) % DIGEST_MODULUS:016x}", tallies
+    return f"{sum(digest for digest, _, _ in per_block) % DIGEST_MODULUS:016x}", tallies
 
 
 def _by_groups(setup: Setup) -> bool:
@@ -119,8 +134,13 @@ class _CountingJob(NamedTuple):
 
 
 def _count(
-    block: Block, start: int, classes: np.ndarray, jobs: list[_CountingJob], all_rows: bool
-) -> tuple[int, list[tuple[Any, ...]]]:
+    block: Block,
+    start: int,
+    classes: np.ndarray,
+    jobs: list[_CountingJob],
+    all_rows: bool,
+    alongside: BlockReduction | None,
+) -> tuple[int, list[tuple[Any, ...]], Any]:
     """The block's digest, and for each list its rows by cell, and the cells of the counted rows if groups need them."""
     labels, results = block.class_indexes(classes), []
     hashes = hash_rows(block) if all_rows else None
@@ -132,7 +152,8 @@ def _count(
         counts = [np.bincount(some, minlength=size) for some in (cells, cells[counted[rows]], cells[is_held[rows]])]
         sketch = sketch_block(block, used_columns, has_groups, hashes) if all_rows else None
         results.append((np.reshape(counts, (3, -1, len(classes))), cells[counted[rows] & by_groups], sketch))
-    return digest_rows(block.features, labels, start) if all_rows else 0, results
+    digest = digest_rows(block.features, labels, start) if all_rows else 0
+    return digest, results, None if alongside is None else alongside.of_block(block)
 
 
 def _uncounted_model(setup: Setup, candidate: Candidate) -> DecisionList:

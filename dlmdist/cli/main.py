@@ -14,6 +14,7 @@ import typer
 
 from dlmdist.cli import inspecting, predict, train
 from dlmdist.cli.compare import compare
+from dlmdist.cli.export import export
 from dlmdist.cli.online import online
 from dlmdist.cli.options import tell
 from dlmdist.cli.signals import catching_signals
@@ -24,7 +25,7 @@ _BAD_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirector
 
 # Plain help: importing Rich would take longer than all the rest.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for _command in (train.train, predict.predict, *inspecting.COMMANDS, compare, online, submit):
+for _command in (train.train, predict.predict, *inspecting.COMMANDS, compare, export, online, submit):
     app.command()(_command)
 
 

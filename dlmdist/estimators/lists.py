@@ -1,7 +1,7 @@
 """The Decision List Machine and the Set Covering Machine, as scikit-learn classifiers."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -11,9 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from dlmdist.data.schema import Label
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
-from dlmdist.estimators.base import CertifiedEstimator
-from dlmdist.report.evaluation import confusion
-from dlmdist.report.predictions import predictions
+from dlmdist.estimators.list_outputs import ListOutputs
+from dlmdist.report.evaluation import error_rate
 from dlmdist.report.progress import compile_notice, show_progress
 from dlmdist.rules import views
 from dlmdist.rules.decide import Decider
@@ -21,11 +20,8 @@ from dlmdist.rules.decision_list import Certificate, DecisionList, Rule, Trial
 from dlmdist.settings.lists import DEFAULTS, ListSettings
 from dlmdist.settings.validation import validated
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
-
-class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
+class DecisionListMachine(ClassifierMixin, ListOutputs):
     """A short list of if-then rules, with a proven bound on its error.
 
     It trains on the active `distributed.Client`, or else on this machine's cores.
@@ -78,6 +74,10 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         The sorted classes; the rules in order; the class when none fires; the bound, as `certificate_.risk`;
         and the size, errors and bound of the lists tried. Apart from the chosen list's, those are the search's
         estimates, and not certificates.
+    feature_importances_ : ndarray
+        Each column's share of the fall in Gini impurity. The shares sum to 1, unless there is no rule.
+    equivalent_columns_ : {int: list of int}
+        For each column that a test names, the others that split the training rows alike. All are positions.
 
     Examples
     --------
@@ -195,45 +195,85 @@ class DecisionListMachine(ClassifierMixin, CertifiedEstimator):
         return list(self._model.history)
 
     def apply(self, X: Any) -> np.ndarray:
-        """For each row, the position in `rules_` of the rule that decides it, or `len(rules_)` for the default."""
+        """Find the rule that decides each row.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix, Dask collection, path or list of paths
+            Rows with the columns that the list uses.
+
+        Returns
+        -------
+        ndarray of int
+            Its position in `rules_`, or `len(rules_)` for the default.
+        """
         return self._map_features(self._fitted_decider.apply, X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The class of each row, in the type in which the labels were given."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix, Dask collection, path or list of paths
+            Rows with the columns that the list uses.
+
+        Returns
+        -------
+        ndarray
+            The classes, in the type in which the labels were given.
+        """
         return self.classes_[views.outputs(self._model)].take(self.apply(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The deciding rule's smoothed class frequencies. They agree with `predict`, but are not certified."""
+        """Give the deciding rule's smoothed class frequencies. They agree with `predict`, but are not certified.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix, Dask collection, path or list of paths
+            Rows with the columns that the list uses.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The classes are in the order of `classes_`.
+        """
         return views.probabilities(self._model).take(self.apply(X), axis=0)
 
-    def explain(self, X: Any) -> "DataFrame":
-        """For each row: `prediction`, the deciding `rule`, its `test` and `anchors`, and the `margin`.
-
-        The margin is how far the row lies inside the rule's threshold, in the units of the test.
-        """
-        import pandas as pd
-
-        blocks = predictions(self._model, self._matching_table(X), explain=True)
-        frames = [pd.DataFrame({name: column.expanded() for name, column in block.items()}) for block in blocks]
-        explained = pd.concat(frames, ignore_index=True)
-        return explained.set_axis(X.index) if isinstance(X, pd.DataFrame) else explained
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. `y` is the labels, or the name of their column."""
+        """Measure the accuracy.
+
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix, Dask collection, path or list of paths
+            Rows with the columns that the list uses.
+        y : array or column name
+            The true labels.
+        sample_weight : array, optional
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The share of rows that are predicted rightly.
+        """
         if isinstance(y, str | int) and sample_weight is None:
-            return 1 - confusion(self._model, self._matching_table(X, y, used_only=True)).error_rate
+            return 1 - error_rate(self._model, self._matching_table(X, y, used_only=True))
         return float(super().score(X, y, sample_weight))
 
     def rule_matrix(self, X: Any) -> np.ndarray:
-        """Rows by rules: whether each rule fires, whatever the rules before it do."""
-        return self._map_features(self._fitted_decider.rule_matrix, X)
+        """Find whether each rule fires, whatever the rules before it do.
 
-    def linear_threshold(self) -> tuple[list[int], int]:
-        """Weights and a bias, as exact integers, for a list with two classes.
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix, Dask collection, path or list of paths
+            Rows with the columns that the list uses.
 
-        The list predicts `classes_[1]` just when the bias plus the weights of the rules that fire is positive.
+        Returns
+        -------
+        ndarray of bool, of shape (rows, rules)
+            The rules are in the order of `rules_`.
         """
-        return views.linear_threshold(self._model)
+        return self._map_features(self._fitted_decider.rule_matrix, X)
 
     def counted_rows(self) -> np.ndarray:
         """The training rows that the certificate counts.
@@ -331,6 +371,17 @@ class SetCoveringMachine(DecisionListMachine):
         self.form = form
 
     def fit(self, X: Any, y: Any, **keywords: Any) -> Self:
+        """Learn a conjunction or a disjunction, and its certificate.
+
+        Parameters
+        ----------
+        X, y, **keywords
+            As for `DecisionListMachine.fit`.
+
+        Returns
+        -------
+        self
+        """
         if self.form is None:  # to `ListSettings`, that would mean a decision list
             raise ValueError('form must be "auto", "conjunction" or "disjunction", not None')
         return super().fit(X, y, **keywords)

@@ -11,6 +11,7 @@ import numpy as np
 from dlmdist.certificate.groups import Groups, find_groups, survey_block
 from dlmdist.certificate.overlap import combine, find_overlap, sketch_block
 from dlmdist.certificate.row_hashes import hash_rows
+from dlmdist.certificate.sketch import RowSketch
 from dlmdist.certificate.tails import binomial_bound, kl_bound
 from dlmdist.data import cells
 from dlmdist.data.blocks import Block, Table
@@ -74,7 +75,8 @@ def _survey(model: Any, dataset: Dataset, measure: Callable[[Block], Any]) -> _S
     """Measures the rows and, in the same pass, looks for groups and for training rows among them."""
     training = view_of(model).training(model)
     was_grouped = training.grouping in ("groups", "id")
-    measures, sketches = [], []
+    measures: list[Any] = []
+    sketches: list[RowSketch] = []
 
     def group_surveys() -> Iterator[Any]:
         arguments = (measure, dataset.rows, model.used_columns(), was_grouped)
@@ -149,8 +151,8 @@ def _confusion(model: Any, dataset: Dataset, delta: float) -> Confusion:
         rows=rows,
         bound=bound,
         delta=delta,
-        groups=groups and groups.count,
-        grouping=groups and groups.source,
+        groups=groups.count if groups else None,
+        grouping=groups.source if groups else None,
         withheld=withheld,
         overlap_checked=has_sketch,
         errors=errors,
@@ -238,8 +240,8 @@ def _squared_error(model: Any, dataset: Dataset, delta: float) -> SquaredError:
         rows=rows,
         bound=bound,
         delta=delta,
-        groups=groups and groups.count,
-        grouping=groups and groups.source,
+        groups=groups.count if groups else None,
+        grouping=groups.source if groups else None,
         withheld=withheld,
         overlap_checked=view.training(model).sketch is not None,
         mean_squared_error=mean,

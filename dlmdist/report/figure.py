@@ -38,7 +38,8 @@ def plot(model: DecisionList) -> Figure:
     caption = wrapped(_caption(summary), int((width - 2 * _MARGIN) / _LETTER))
     height = tops[-1] + _LINE * (len(caption) + 2.5) + _MARGIN
 
-    figure = Figure(figsize=(width / 72, height / 72), dpi=200, layout="none")
+    figure = Figure(figsize=(width / 72, height / 72), dpi=200)
+    figure.set_layout_engine("none")
     page = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
     page.set_axis_off()
 

@@ -76,7 +76,7 @@ def _drawings(summary: ListSummary, shape: tuple[int, ...] | None) -> dict[Test,
     if sums and shape is None:  # the columns' spreads are themselves a smooth picture if the columns are pixels
         spreads, is_small = model.training.spreads, model.schema.width <= pictures.MOST_PIXELS
         shape = pictures.guess_shape(np.array([spreads])) if spreads and is_small else ()
-    drawings = {}
+    drawings: dict[Test, SumDrawing] = {}
     for test, weights in sums.items():
         sizes = summary.words.influence.sizes(test)
         pulls = np.zeros_like(sizes)

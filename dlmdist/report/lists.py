@@ -117,7 +117,7 @@ def rules_frame(model: DecisionList) -> "DataFrame":
     counts, outputs = views.class_counts(model), views.outputs(model)
     right, name = counts[np.arange(len(counts)), outputs], model.schema.name
     rates = [(each.rows, each.rate, each.low, each.high) for each in model.certificate.rule_rates]
-    counted_rows, rate, low, high = np.array(rates or [(np.nan,) * 4] * len(counts), dtype=float).T
+    counted_rows, rate, low, high = np.array(rates, dtype=float).T if rates else np.full((4, len(counts)), np.nan)
     equivalents = dict(model.training.equivalent_columns)
     named = [[column for test in rule.tests for column in test.named_columns] for rule in model.rules]
     alike = [{name(at): list(map(name, equivalents[at])) for at in own if at in equivalents} for own in [*named, []]]

@@ -135,7 +135,7 @@ class RuleWords:
         if other:
             if is_number and other[0] is not None and self.model.distance.metric != "cosine":
                 return f"{'high' if own > other[0] else 'low'} {name}"  # type: ignore[operator]
-            return f"{name} {self.english.value(own, _GLOSS_DIGITS)} rather than {self.english.value(other[0], _GLOSS_DIGITS)}"
+            return f"{name} {' rather than '.join(self.english.value(each, _GLOSS_DIGITS) for each in (own, *other))}"
         relations = ("near ", "far from ") if is_number else ("", "not ")
         return f"{name} {relations[not test.fires_below]}{self.english.value(own, _GLOSS_DIGITS)}"
 

@@ -23,6 +23,7 @@ from dlmdist.rules.decision_list import Certificate, DecisionList, Trial
 from dlmdist.scores.metric import is_dense
 from dlmdist.scores.moments import column_moments
 from dlmdist.search import refine
+from dlmdist.search.equivalents import EquivalentColumns
 from dlmdist.search.options import Options, as_stored, certified_groups, resolve
 from dlmdist.search.plan import Plan, make_plan
 from dlmdist.search.problem import FoundList, Problem, Shortlist
@@ -50,13 +51,16 @@ def train(
         entries += [(problem, candidate, shortlist) for candidate in _candidates(problem, shortlist)]
 
     progress("counting errors", 0, None)
-    models = certify([(problem, candidate) for problem, candidate, _ in entries])
+    lists = [(problem, candidate) for problem, candidate, _ in entries]
+    equivalents = EquivalentColumns(lists)
+    models = certify(lists, equivalents)
     chosen = min(range(len(models)), key=lambda place: _selection_score(entries[place][0].options, models[place]))
     model, (problem, candidate, shortlist) = models[chosen], entries[chosen]
     training = replace(
         model.training,
         settings=as_stored(settings),
         spreads=_spreads(problem, model),
+        equivalent_columns=equivalents.of(model),
         weighted=dataset.table.has_weights,
         class_weights=_class_weights(problem, candidate, shortlist),
     )

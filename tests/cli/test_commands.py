@@ -5,12 +5,15 @@ import io
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 from scipy.stats import beta
 
 from dlmdist.cli.flags import parse_penalty
@@ -77,6 +80,7 @@ def test_show_uses_the_interfaces_field_names(cli, saved):
     assert shown["rules"][3].keys() >= {"kind", "output", "anchors", "border", "column", "below", "right", "wrong"}
     assert shown["certificate"] == {
         **{"risk": 0.123401, "delta": 0.05, "rows": 48, "errors": 12, "nats": 20.0, "paper": None},
+        **{"method": "compression", "groups": None, "rule_rates": [], "recall": None},
         "per_class": {"no": 0.5, "yes": 0.25},
     }
 
@@ -95,6 +99,44 @@ def test_the_report_has_every_section(cli, saved):
         "data:image/svg",
     ):
         assert words in page
+
+
+def test_export_prints_a_program_that_predicts(cli, saved):
+    rows, program = pd.read_csv("rows.csv"), {}
+    exec(cli("export", saved, "--to", "python").out, program)
+    assert [program["predict"](row) for row in rows.to_dict("records")] == PREDICTED
+    with closing(sqlite3.connect(":memory:")) as database:
+        rows.to_sql("t", database)
+        query = f"SELECT {cli('export', saved, '--to', 'sql').out} FROM t"
+        assert [label for (label,) in database.execute(query)] == PREDICTED
+
+
+def test_compare_picks_the_best_certificate_at_the_sum_of_the_deltas(cli, make_list):
+    model = make_list()
+    for name, risk, delta in (("a", 0.3, 0.01), ("b", 0.2, 0.02), ("c", 0.25, 0.04), ("d", 0.1, 0.99)):
+        write_model(replace(model, certificate=replace(model.certificate, risk=risk, delta=delta)), name)
+    result = json.loads(cli("compare", "a", "b", "c", "b", "--json").out)
+    assert (result["best"], result["risk"], result["delta"], len(result["models"])) == ("b", 0.2, 0.07, 3)
+    words = cli("compare", "a", "b", "c").out
+    assert "*  b " in words and "With 93% confidence, this model errs on at most 20%" in words
+    assert "guarantees nothing" in cli("compare", "b", "d").out
+    write_model(make_list(classes=(0, 1)), "other")
+    assert cli("compare", "a", "other").refused("their classes")
+
+
+@pytest.mark.parametrize("method", ["held-out", "compression"])
+def test_verify_says_what_it_has_checked(cli, tumours, method):
+    rows = tumours.assign(patient=[f"p{row // 2}" for row in range(len(tumours))], w=1 + tumours.index % 3)
+    rows.to_csv("rows.csv", index=False)
+    rows.rename(columns={"patient": "who", "w": "v"}).to_csv("renamed.csv", index=False)
+    flags = ("--label", "diagnosis", "--groups", "patient", "--weight", "w", "--certify", method, "--max-rules", 2)
+    assert cli("train", "rows.csv", *flags, "-o", "model.json").status == 0
+    plain = " ".join(cli("verify", "model.json", "rows.csv").out.split())
+    assert plain.startswith("Verified") and ("--repeat-search" in plain) == (method == "held-out")
+    assert ("a new group's rows" in plain) == (method == "held-out")
+    repeated = cli("verify", "model.json", "renamed.csv", "--groups", "who", "--weight", "v", "--repeat-search").out
+    assert "gave the same list" in " ".join(repeated.split()) and "--repeat-search" not in repeated
+    assert cli("verify", "model.json", "renamed.csv").status == 2
 
 
 @pytest.mark.parametrize(
@@ -125,6 +167,9 @@ TRAIN = ("train", "rows.csv", "--label", "truth", "-o")
         (("predict", "model.json", "*.csv", "-o", "rows.csv"), "also an input"),
         (("report", "model.json", "-o", "page.html", "--image-shape", "2x2"), "3 columns"),
         (("evaluate", "model.json", "rows.csv", "--delta", "1"), "delta"),
+        (("evaluate", "model.json", "rows.csv", "--groups", "absent"), "absent"),
+        (("export", "model.json", "--to", "cobol"), "cobol"),
+        (("compare", "model.json", "rows.csv"), "not a dlmdist model"),
         ((*TRAIN, "absent/model.json"), "absent/model.json"),
         ((*TRAIN, "."), "folder"),
         (("train", "rows.csv", "-o", "new.json"), "--label"),
@@ -164,7 +209,7 @@ def test_a_closed_pipe_is_quiet(saved):
     ("arguments", "unwanted"),
     [
         (["--help"], {"numpy", "numba", "dask", "rich"}),
-        (["predict", "model.json", "rows.csv"], {"sklearn", "pandas", "distributed", "zarr", "matplotlib"}),
+        (["predict", "model.json", "rows.csv"], {"sklearn", "pandas", "distributed", "zarr", "matplotlib", "rich"}),
     ],
 )
 def test_commands_import_only_what_they_need(saved, arguments, unwanted):

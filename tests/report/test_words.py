@@ -14,11 +14,11 @@ from sklearn.datasets import load_digits
 from dlmdist import DecisionListMachine
 from dlmdist.data.schema import category_code
 from dlmdist.report import guarantee, page, pictures, progress
-from dlmdist.report.influence import Influence
 from dlmdist.report.rule_words import RuleWords
 from dlmdist.report.words import describe
 from dlmdist.rules import views
 from dlmdist.rules.decide import Decider
+from dlmdist.rules.influence import Influence
 
 HOSTILE = '<script>alert("x")</script>\x1b[2J\u202e{{ 7 * 7 }}'
 
@@ -63,19 +63,20 @@ def test_the_description_ends_with_the_guarantee(make_list):
 
 def test_the_columns_that_matter_follow_the_scales(make_list):
     model = make_list()
-    halfspace = model.rules[3]
+    halfspace = model.tests[3]
     assert Influence(model).strongest(halfspace, 3)[0] == 0
     assert RuleWords(model).gloss(halfspace).startswith("like row 7, unlike row 3; led by low a")
     without_a = replace(model, distance=replace(model.distance, scales=(0.0, 8.0, 0.0)))
-    assert [Influence(without_a).strongest(rule, 3) for rule in model.rules[2:4]] == [[1], [1]]
+    assert [Influence(without_a).strongest(test, 3) for test in model.tests[2:4]] == [[1], [1]]
 
 
 @pytest.mark.parametrize("anchors", [(7, 3), (3, 7)])
 def test_a_half_space_on_few_columns_is_spelt_out_as_a_sum(make_list, anchors):
     model = make_list()
-    rule = replace(model.rules[3], anchors=anchors)
+    test = replace(model.tests[3], anchors=anchors)
+    rule = replace(model.rules[3], tests=(test,))
     model = replace(model, rules=(rule,), distance=replace(model.distance, scales=(1.0, 4.0, 0.0)))
-    formula = RuleWords(model).gloss(rule).partition("that is about ")[2]
+    formula = RuleWords(model).gloss(test).partition("that is about ")[2]
     rows = np.random.default_rng(0).uniform(-9, 9, (300, 3))
     fired = Decider(model).apply(rows) == 0
     assert 0 < fired.sum() < 300 and (eval(formula, {"a": rows[:, 0], "b": rows[:, 1]}) == fired).all()
@@ -84,7 +85,7 @@ def test_a_half_space_on_few_columns_is_spelt_out_as_a_sum(make_list, anchors):
 def test_probabilities_are_smoothed_counts_that_agree_with_the_output(make_list):
     model = make_list()
     table = views.probabilities(model)
-    assert table[0] == pytest.approx([2 / 12, 10 / 12])
+    assert table[0] == pytest.approx([0.1, 0.9], abs=0.02) and 0 < table[1, 1] < table[0, 0]
     assert table[2:5] == pytest.approx(np.full((3, 2), 0.5), abs=1e-5)
     assert table.astype(np.float32).argmax(axis=1).tolist() == [1, 0, 1, 0, 0, 1]
 

@@ -1,0 +1,148 @@
+"""How lists of ANDs, sets and sums read on the terminal, on the page and in a figure."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+from sklearn.datasets import load_digits
+
+from dlmdist import DecisionListMachine
+from dlmdist.data.schema import Schema, category_code
+from dlmdist.report import lists, page
+from dlmdist.report.figure import plot
+from dlmdist.report.guarantee import interval
+from dlmdist.rules.decide import Decider
+from dlmdist.rules.decision_list import RateInterval, Rule
+from dlmdist.rules.kinds import CategorySet, Threshold, WeightedSum
+
+TOWNS = tuple(f"town-{number}" for number in range(60))
+
+
+def flat(text):
+    return " ".join(text.split())
+
+
+@pytest.fixture
+def wide(make_list):
+    """A list of the given rules, on 30 numeric columns and a text column."""
+
+    def make(*rules, names=None):
+        model = make_list()
+        rates = (RateInterval(9, 7 / 9, 0.40009, 0.95001),) * (len(rules) + 1)
+        return replace(
+            model,
+            schema=Schema(31, names or (*(f"measure_{at}" for at in range(30)), "town"), (30,), "truth"),
+            rules=tuple(Rule(tests, "no", 30, 10, (30, 10)) for tests in rules),
+            named_rows=(),
+            distance=replace(model.distance, scales=None),
+            certificate=replace(model.certificate, rule_rates=rates),
+            training=replace(model.training, spreads=tuple(np.random.default_rng(0).random(31).tolist())),
+        )
+
+    return make
+
+
+def a_sum(terms):
+    weights = (1.0, *np.random.default_rng(terms).normal(size=terms - 1).round(2).tolist())
+    return WeightedSum(columns=tuple(range(terms)), coefficients=weights, below=False, threshold=-0.25)
+
+
+def test_wrapped_rules_fit_the_terminal_and_are_those_that_predict(wide):
+    towns = CategorySet(column=30, below=False, categories=TOWNS[:12])
+    model = wide((a_sum(7), towns, Threshold(column=9, below=True, threshold=0.5)), (a_sum(2), towns))
+    text = lists.describe(model)
+    assert text.isascii() and max(map(len, text.splitlines())) <= 100
+    header, *lines = text.split("\n\n")[1].splitlines()
+    assert len(lines) > 7 and "77.8%  40.0-95.1%" in lines[0]
+    conditions = re.split(r"\d (?:else if|if|else)", flat(" ".join(line[: header.index("predict")] for line in lines)))
+    rng = np.random.default_rng(0)
+    values, names = rng.normal(size=(200, 30)), rng.choice([*TOWNS[9:15], "unseen"], 200).tolist()
+    rows = [dict(zip(model.schema.names, [*row, name], strict=True)) for row, name in zip(values, names, strict=True)]
+    expected = [[*(eval(condition, row) for condition in conditions[1:3]), True].index(True) for row in rows]
+    assert set(expected) == {0, 1, 2}
+    assert Decider(model).apply(np.column_stack([values, [*map(category_code, names)]])).tolist() == expected
+
+
+def test_what_is_long_is_abridged_on_the_terminal_and_whole_in_json(wide):
+    cell = "x" * 130_000
+    model = wide(
+        (a_sum(30),),
+        (CategorySet(column=30, below=True, categories=TOWNS),),
+        (Threshold(column=30, below=True, category=cell),),
+    )
+    text, tests = lists.describe(model), [rule["test"] for rule in lists.fields(model)["rules"]]
+    assert len(text) < 4000 and max(map(len, text.splitlines())) <= 100
+    assert all(words in flat(text) for words in ("(26 smaller terms)", "(50 more)", "show --json"))
+    assert "measure_29" in tests[0] and "town-59" in tests[1] and cell in tests[2]
+    assert "12 of 30 terms" in page.notebook_view(model)
+
+
+def test_a_long_sum_of_pixels_is_drawn_as_a_picture(wide, tmp_path):
+    model = wide((a_sum(60),))
+    spreads = tuple(load_digits().data.std(axis=0).tolist())
+    model = replace(model, schema=Schema(64), training=replace(model.training, spreads=spreads))
+    for shape, pictures in ((None, 1), ((4, 16), 1), ((), 0)):
+        page.write_page(model, tmp_path / "page.html", image_shape=shape)
+        assert (tmp_path / "page.html").read_text().count("data:image/png") == pictures
+
+
+def test_the_methods_own_terms_wait_for_the_closing_section(make_list, tmp_path):
+    page.write_page(make_list(), tmp_path / "page.html")
+    body, closing = (tmp_path / "page.html").read_text().partition("</style>")[2].split("How the bound was obtained")
+    assert "nats" in closing and not re.search(r"\b(nats|border)\b", body)
+
+
+def test_intervals_are_rounded_outwards():
+    assert (interval(0.12399, 0.50001), interval(0, 1), interval(0.07, 0.07)) == (
+        "12.3-50.1%",
+        "0.0-100.0%",
+        "7.0-7.0%",
+    )
+
+
+@pytest.fixture(scope="module")
+def rare():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["a", "b"])
+    return frame.assign(y=np.where(rng.random(4000) < np.where(frame.a > 0.5, 0.3, 0.02), "ill", "well"))
+
+
+def test_a_risk_list_reads_as_strata_with_their_held_out_risk(rare):
+    machine = DecisionListMachine(objective="risk").fit(rare, "y")
+    held_out = rare.iloc[machine.counted_rows()]
+    risks, frame, text = (
+        (held_out.y == "ill").groupby(machine.apply(held_out)).mean(),
+        machine.rules_frame(),
+        machine.describe(),
+    )
+    assert len(risks) > 1 and all(f"{risk:.1%}" in text for risk in risks)
+    assert "for the risk that y is ill" in text and "It never predicts ill." in flat(text.split("\n\n")[0])
+    assert f"{len(held_out):,} of the 4,000 rows were held out" in flat(text)
+    assert frame.rate[risks.index].tolist() == pytest.approx((1 - risks).tolist())
+    assert frame.rows.tolist() == np.bincount(machine.apply(rare)).tolist()
+    assert ((frame.low <= frame.rate) & (frame.rate <= frame.high))[risks.index].all()
+
+
+def test_weights_groups_and_a_certified_recall_are_stated(rare):
+    machine = DecisionListMachine(min_recall={"ill": 0.6}).fit(rare, "y", np.ones(4000), groups=np.arange(4000) // 2)
+    for text in (flat(machine.describe()), flat(machine._repr_html_())):
+        assert all(words in text for words in ("Sample weights steered", "at least 60%", "whole groups", "over groups"))
+
+
+def test_a_label_that_looks_like_a_quantity_gets_a_short_summary():
+    X = np.random.default_rng(0).normal(size=(1500, 2))
+    text = DecisionListMachine(max_rules=6).fit(X, (X[:, 0] * 50).astype(int)).describe()
+    assert "looks like a quantity" in text and len(text.splitlines()) < 40
+
+
+def test_the_figure_holds_its_text_and_draws_each_interval(wide):
+    model = wide((a_sum(7),), (Threshold(column=30, below=True, category=r"$\frac{ costs $5"),))
+    figure = plot(model)
+    figure.savefig(io.BytesIO(), format="png", dpi=figure.dpi)
+    texts, rates = figure.axes
+    assert any(r"$\frac{ costs $5" in text.get_text() for text in texts.texts)
+    assert all(text.get_window_extent().x1 <= figure.bbox.x1 for text in texts.texts)
+    assert [list(line.get_xdata()) for line in rates.lines[::2]] == [[0.40009, 0.95001]] * 3
