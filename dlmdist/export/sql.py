@@ -63,7 +63,7 @@ class Sql(ProgramLanguage):
     def column(self, column: int) -> str:
         if self.schema.origin(column)[1]:
             return self._date_part(column)
-        if column in self.schema.units:
+        if column in dict(self.schema.units):
             raise self.refusal(
                 f"{self.schema.name(column)!r} was read from text with a unit or separators, which SQL would misread; "
                 "train on a table that holds plain numbers"

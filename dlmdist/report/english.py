@@ -30,7 +30,7 @@ class English:
         """A sentence on what the tests that were spelt so far leave out, if they leave out anything."""
         if not self._abridged:
             return []
-        return [f"{'; '.join(sorted(self._abridged)).capitalize()}. `dlmdist show --json` gives every test in full."]
+        return [f"{'; '.join(sorted(self._abridged)).capitalize()}. The command dlmdist show --json prints all."]
 
     def column(self, column: int) -> str:
         return self._text(self._schema.name(column))

@@ -37,13 +37,17 @@ class SumDrawing(NamedTuple):
 
 def rule_parts(summary: ListSummary, shape: tuple[int, ...] | None, scales_shown: bool = False) -> dict[str, Any]:
     """What the report and the notebook share."""
-    model = summary.model
+    model, titles, figures = summary.model, figure_titles(summary), [step_figures(step) for step in summary.steps]
+    if rates := model.certificate.rule_rates:  # a page has room to show how many rows each rate rests on
+        titles.insert(1, "held out" if summary.is_held_out else "counted")
+        for cells, rate in zip(figures, rates, strict=True):
+            cells.insert(1, f"{rate.rows:,}")
     return {
         "summary": summary,
         "sentence": guarantee(summary.claim, model.certificate.delta, summary.by_groups),
         "table": {
-            "titles": figure_titles(summary),
-            "figures": [step_figures(step) for step in summary.steps],
+            "titles": titles,
+            "figures": figures,
             "drawings": _drawings(summary, shape),
             "notes": summary.words.notes(scales_shown=scales_shown),
         },

@@ -9,7 +9,7 @@ from dlmdist.data.schema import Label
 from dlmdist.report.english import Detail
 from dlmdist.report.guarantee import GROUPINGS, confidence, error_claim, percent_up
 from dlmdist.report.rule_words import RuleWords
-from dlmdist.report.text import counted, exact, listing, shortened
+from dlmdist.report.text import counted, exact, listing, percent, shortened
 from dlmdist.rules import views
 from dlmdist.rules.decision_list import DecisionList, RateInterval
 from dlmdist.rules.kinds import Test
@@ -103,7 +103,7 @@ class ListSummary:
             names = [shortened(model.classes[place]) for place in never]
             if len(never) > _MOST_CLASSES_NAMED:
                 share = self.class_rows[never].sum() / self.class_rows.sum()
-                many = f"{len(never):,} of the {len(model.classes):,} classes ({share:.1%} of the rows)"
+                many = f"{len(never):,} of the {len(model.classes):,} classes ({percent(share)} of the rows)"
                 sentences.append(f"It never predicts {many}: {listing(names, _MOST_CLASSES_NAMED)}.")
             else:
                 sentences.append(f"It never predicts {' or '.join(names)}.")
@@ -159,7 +159,7 @@ class ListSummary:
         """Which certificate was used, and on which rows."""
         certificate, training = self.model.certificate, self.model.training
         sentences = [GROUPINGS[training.grouping]] if training.grouping else []
-        errors = f"{certificate.errors:,} of them ({certificate.errors / (certificate.rows or 1):.1%})"
+        errors = f"{certificate.errors:,} of them ({percent(certificate.errors / (certificate.rows or 1))})"
         if self.is_held_out:
             held_out = training.rows - int(np.sum(training.search_counts))
             groups = f", in {counted(certificate.groups, 'whole group')}," if certificate.groups else ""

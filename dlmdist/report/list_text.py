@@ -95,7 +95,7 @@ def _rule_table(summary: ListSummary) -> list[str]:
     for row, step in zip(rows, steps, strict=True):
         (_, row[2]), *others = condition_lines(step, room)
         table += [row, *(["", f"{keyword:>7}" if len(steps) > 2 else keyword, text] for keyword, text in others)]
-    rest = f"... and {counted(len(summary.model.rules) - len(steps), 'more rule')}, which `dlmdist show --json` lists."
+    rest = f"... and {counted(len(summary.model.rules) - len(steps), 'more rule')}, which dlmdist show --json lists."
     return [*aligned(table, sides), *[rest] * is_cut]
 
 

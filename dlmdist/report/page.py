@@ -1,5 +1,6 @@
 """A model as one self-contained HTML page, and as a fragment for notebooks."""
 
+import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -20,6 +21,7 @@ _templates = Environment(
 )
 _templates.globals.update(wording=guarantee)
 _templates.filters.update(exact=exact, percent=percent, shortened=shortened)
+_templates.filters.update(terms=re.compile(r" (?=[-+<>] )").split)
 _templates.filters.update(count="{:,}".format, share=lambda share: f"{100 * share:.3f}%")
 
 

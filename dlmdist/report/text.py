@@ -26,7 +26,9 @@ def percent(share: float | None) -> str:
     """An observed share. One that is not quite none or all never prints as if it were."""
     if share is None:
         return "-"
-    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+    if 0 < share < 0.00995:
+        return "<0.01%" if share < 0.00005 else f"{share:.2%}"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
 def counted(count: int, noun: str) -> str:
