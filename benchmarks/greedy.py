@@ -108,6 +108,8 @@ def sort_and_sweep(X, y, rules):
 
 def magic(rows):
     X, y = (part[:rows] for part in load("magic")[:2])
+    distinct = np.sort(np.unique(X, axis=0, return_index=True)[1])  # a fit would take one row of each set of copies
+    X, y = X[distinct], y[distinct]
     X, y = (X - X.mean(axis=0)) / X.std(axis=0), (y == "h").astype(np.int64)
     sort_and_sweep(X[:100], y[:100], 2)
     baseline, expected = timed(lambda: sort_and_sweep(X, y, 100))
