@@ -16,8 +16,8 @@ from dlmdist.export.program import DistanceColumn, ProgramLanguage
 from dlmdist.rules.decision_list import DecisionList
 from dlmdist.scores.sums import PRODUCTS, SQUARES
 
-_TERMS_AT_ONCE = 100
-"""Databases limit the depth of an expression, so a longer sum is added up in steps of this many terms."""
+_MOST_TERMS_IN_LINE, _TERMS_AT_ONCE = 800, 100
+"""Databases limit an expression's depth to 1,000, so a sum of more terms than the first is added up in steps."""
 _SAFE_ROUNDING = Fraction(495, 1000)
 """A decimal that is further than this from its double, in units of the last place, gets more digits.
 
@@ -187,7 +187,7 @@ class Sql(ProgramLanguage):
 
     def _added(self, terms: Sequence[str]) -> str:
         """From left to right. Brackets around parts of a long sum would round differently."""
-        if len(terms) <= _TERMS_AT_ONCE:
+        if len(terms) <= _MOST_TERMS_IN_LINE:
             return f"({' + '.join(terms) or '0e0'})"
         name, steps = self._subtotal, []
         for step, start in enumerate(range(0, len(terms), _TERMS_AT_ONCE)):

@@ -15,7 +15,7 @@ from dlmdist.rules.decision_list import DecisionList, RateInterval
 from dlmdist.rules.kinds import Test
 
 _MOST_CLASSES_NAMED = 5
-_FEWEST_VALUES_OF_A_QUANTITY = 60
+_FEWEST_VALUES_OF_A_QUANTITY = 101
 
 
 @dataclass(frozen=True)

@@ -122,14 +122,12 @@ def test_a_precomputed_list_reads_the_columns_of_its_anchors():
 
 
 def test_a_sum_deeper_than_the_databases_allow_keeps_its_order():
-    frame = pd.DataFrame(RNG.integers(0, 99, (12, 1200)) / 10).add_prefix("c").rename(columns={"c700": "Subtotal"})
-    weights = tuple(RNG.normal(size=1200).round(2).tolist())
-    sums = np.sort((frame.to_numpy() * weights).cumsum(axis=1)[:, -1])
-    tests = [
-        WeightedSum(columns=tuple(range(1200)), coefficients=weights, below=True, threshold=float(cut))
-        for cut in sums[[4, 8]]
-    ]
-    assert_exact(with_rules(frame, [(test,) for test in tests], (0, 1, 2)), frame)
+    """Both rows add up to 4 exactly, but in the first a large term swamps the small ones that follow it."""
+    values = np.zeros((2, 1010))
+    values[0, [0, 500, 501, 502, 503, 1009]] = values[1, [1008, 500, 501, 502, 503, 1009]] = 1e16, 1, 1, 1, 1, -1e16
+    frame = pd.DataFrame(values).add_prefix("c").rename(columns={"c501": "Subtotal"})
+    test = WeightedSum(columns=tuple(range(1010)), coefficients=(1.0,) * 1010, below=True, threshold=2.0)
+    assert_exact(with_rules(frame, [(test,)]), frame)
 
 
 @pytest.mark.parametrize("as_text", [False, True])

@@ -130,3 +130,13 @@ def test_models_of_format_1_are_shown_and_reported(path, tmp_path):
     if hasattr(estimator, "rules_"):
         assert estimator.rules_frame().low.isna().all() and estimator.plot().axes
         assert estimator.feature_importances_.sum() == pytest.approx(1)
+
+
+def test_workers_give_the_same_equivalents_and_bounds(client, tmp_path):
+    training, test = visits(200, 0).eval("twin = -a"), visits(80, 1).eval("twin = -a")
+    machine = DecisionListMachine(kinds=("threshold",), max_rules=1, max_tests=1).fit(training, "y", id="patient")
+    assert machine.equivalent_columns_ in ({0: [3]}, {3: [0]})
+    test.to_parquet(tmp_path / "test.parquet")
+    for name, rows in (("here.html", test), ("there.html", tmp_path / "test.parquet")):
+        machine.report(tmp_path / name, rows, "y")
+    assert "rest on 80 groups" in (tmp_path / "there.html").read_text() == (tmp_path / "here.html").read_text()
