@@ -121,6 +121,21 @@ def _group_bound(groups: Groups, selected: np.ndarray, losses: np.ndarray, delta
     return kl_bound(float(means.mean()), -math.log(delta) / len(means)) if len(means) else 1.0
 
 
+def _hold_out_fields(
+    model: Any, rows: int, bound: float | None, delta: float, groups: Groups | None, withheld: str | None
+) -> dict[str, Any]:
+    """Those of `HoldOutResult`."""
+    return {
+        "rows": rows,
+        "bound": bound,
+        "delta": delta,
+        "groups": groups and groups.count,
+        "grouping": groups and groups.source,
+        "withheld": withheld,
+        "overlap_checked": view_of(model).training(model).sketch is not None,
+    }
+
+
 def _confusion(model: Any, dataset: Dataset, delta: float) -> Confusion:
     view, classes = view_of(model), model.classes
     scorer, has_sketch = view.scorer(model), view.training(model).sketch is not None
@@ -148,13 +163,7 @@ def _confusion(model: Any, dataset: Dataset, delta: float) -> Confusion:
         by_class.append(ClassRates(label, shares[place][0][1], auc, *rates, *lows[place]))
     aucs, commonest = [each.auc for each in by_class if each.auc is not None], max(by_class, key=lambda each: each.rows)
     return Confusion(
-        rows=rows,
-        bound=bound,
-        delta=delta,
-        groups=groups.count if groups else None,
-        grouping=groups.source if groups else None,
-        withheld=withheld,
-        overlap_checked=has_sketch,
+        **_hold_out_fields(model, rows, bound, delta, groups, withheld),
         errors=errors,
         error_rate=errors / rows,
         classes=classes,
@@ -237,13 +246,7 @@ def _squared_error(model: Any, dataset: Dataset, delta: float) -> SquaredError:
         losses = np.concatenate([each[1] for each in dataset.stream(squares)]) / worst
         bound = worst * _group_bound(groups, np.ones(rows, bool), losses, delta)
     return SquaredError(
-        rows=rows,
-        bound=bound,
-        delta=delta,
-        groups=groups.count if groups else None,
-        grouping=groups.source if groups else None,
-        withheld=withheld,
-        overlap_checked=view.training(model).sketch is not None,
+        **_hold_out_fields(model, rows, bound, delta, groups, withheld),
         mean_squared_error=mean,
         clipped_mean_squared_error=clipped,
         y_range=model.y_range,
