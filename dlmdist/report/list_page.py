@@ -86,7 +86,7 @@ def _drawings(summary: ListSummary, shape: tuple[int, ...] | None) -> dict[Test,
         pulls = np.zeros_like(sizes)
         pulls[list(weights)] = np.sign(list(weights.values())) * (-1 if test.fires_below else 1)
         pulls *= sizes / (sizes.max() or 1)
-        largest = sorted(weights, key=lambda column: -sizes[column])[:_MOST_BARS]
+        largest = list(weights)[:_MOST_BARS]
         bars = [] if shape else [Bar(model.schema.name(at), weights[at], pulls[at]) for at in largest]
         drawings[test] = SumDrawing(pictures.signed_image(pulls, shape) if shape else None, bars, len(weights))
     return drawings

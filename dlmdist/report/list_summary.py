@@ -44,7 +44,9 @@ class ListSummary:
     def __init__(self, model: DecisionList, detail: Detail = Detail.PAGE) -> None:
         self.model, self.words = model, RuleWords(model, detail)
         self.class_rows = views.class_counts(model).sum(axis=0)
-        self.by_groups = model.certificate.groups is not None
+        self.by_groups = model.training.grouping in ("groups", "id")
+        # The compression certificate counts one random row of each group, so its rates are not means over groups.
+        self.averages_groups = model.certificate.groups is not None
         self.is_held_out = model.certificate.method == "held-out"
 
     @cached_property
@@ -135,7 +137,7 @@ class ListSummary:
             rate = f"the share of {shortened(self.risk_class)} among its {rows}"
         return (
             f'{opening} "rows" counts its training rows, and "{self.rate_title}" is {rate}'
-            f"{', averaged over groups' * self.by_groups}. With {confidence(certificate.delta)} confidence, the "
+            f"{', averaged over groups' * self.averages_groups}. With {confidence(certificate.delta)} confidence, the "
             f"rates on new {'groups' if self.by_groups else 'rows'} all lie in their certified ranges."
         )
 
@@ -151,7 +153,7 @@ class ListSummary:
         label, share = shortened(certificate.recall[0]), exact(round(100 * certificate.recall[1], 10))
         return (
             f"Certified recall: with {confidence(certificate.delta)} confidence, the list finds at least {share}% of "
-            f"the new rows whose class is {label}{', on average over groups' * self.by_groups}."
+            f"the new rows whose class is {label}{', on average over groups' * self.averages_groups}."
         )
 
     @property

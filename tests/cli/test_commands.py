@@ -133,7 +133,7 @@ def test_verify_says_what_it_has_checked(cli, tumours, method):
     assert cli("train", "rows.csv", *flags, "-o", "model.json").status == 0
     plain = " ".join(cli("verify", "model.json", "rows.csv").out.split())
     assert plain.startswith("Verified") and ("--repeat-search" in plain) == (method == "held-out")
-    assert ("a new group's rows" in plain) == (method == "held-out")
+    assert "a new group's rows" in plain
     repeated = cli("verify", "model.json", "renamed.csv", "--groups", "who", "--weight", "v", "--repeat-search").out
     assert "gave the same list" in " ".join(repeated.split()) and "--repeat-search" not in repeated
     assert cli("verify", "model.json", "renamed.csv").status == 2
