@@ -67,8 +67,12 @@ class Bins:
         for line in np.flatnonzero(~self.categorical).tolist():
             ordered = np.sort(probes[line][~np.isnan(probes[line])].astype(np.float64))
             above = ordered.searchsorted(self.edges[line, 1 : self.sizes[line] - 1], side="right")
-            given = list(cuts.get(line, ()))[: MOST_CODES - self.sizes[line]]
-            above = np.setdiff1d(above, [0, len(ordered), *ordered.searchsorted(given, side="right")])
+            given = np.unique(cuts.get(line, ()))[: (MOST_CODES - self.sizes[line]) // 2]
+            starts, ends = (ordered.searchsorted(given, side) for side in ("left", "right"))
+            # A value that equals a cut passes it on neither side, so it gets a bin of its own.
+            is_value, given = starts < ends, given[starts == ends]
+            above = np.concatenate([above, starts[is_value], ends[is_value]])
+            above = np.setdiff1d(above, [0, len(ordered), *ends[~is_value]])
             gaps = zip(ordered[above - 1].tolist(), ordered[above].tolist(), strict=True)
             edges = np.unique([*given, *(cut_between(line, low, high) for low, high in gaps)])
             bins.edges[line, 1:], bins.sizes[line] = np.inf, len(edges) + 2
