@@ -17,6 +17,7 @@ from dlmdist.certificate.border_code import Clause, Parsed, output_class, parse
 from dlmdist.certificate.scaling import column_scales
 from dlmdist.certificate.setup import Candidate, RowReader, Setup
 from dlmdist.certificate.theorem1 import Theorem1
+from dlmdist.scores.decimals import float32_origin
 from dlmdist.scores.sources import FeatureScores
 
 
@@ -47,6 +48,7 @@ class _Decoder:
 
     def __init__(self, setup: Setup, parsed: Parsed, read: RowReader) -> None:
         self.book, self.positions, draft = setup.book, setup.positions, parsed.draft
+        self._format = setup.format
         named = sorted(self.book.named_rows(draft) | set(parsed.borders), key=lambda place: self.positions[place])
         anchors, self._set_aside = sorted(draft.anchors), self.book.set_aside(draft)
         self.places = np.array(sorted({*range(self._set_aside), *named}), np.int64)
@@ -91,7 +93,10 @@ class _Decoder:
         if clause.column in self.book.categorical:
             test = replace(test, threshold=None, category=self.block.categories.get(sign * limit))
         elif math.isfinite(limit):
-            limit = grid.shortened(limit) if self.book.refined and not clause.anchors else limit
+            if not clause.anchors and self._format > 1:
+                limit = float32_origin(limit)
+            elif not clause.anchors and self.book.refined:
+                limit = grid.shortened(limit)
             test = test.cut_at(sign * limit + 0.0)  # the sum turns -0 into 0
         else:
             raise ValueError("a rule's threshold is not a finite number; are the values too large for this metric?")

@@ -49,6 +49,8 @@ class Setup:
     book: Codebook
     classes: np.ndarray
     split: Split
+    format: int = 2
+    """The format in which the list was trained."""
 
     @classmethod
     def fixed(cls, dataset: Dataset, options: Options, method: Method, groups: Groups | None, **others: Any) -> Self:

@@ -7,25 +7,30 @@ import numpy as np
 
 _FLOAT32_ERROR = 3e-7
 """Reading a number as float32 moves it by less than this share of its size."""
+_MOST_STEPS = 20
+"""Between neighbours that lie more steps of their last digit apart, a row is very unlikely to hit the cut."""
 
 
-def shortest_between(low: float, high: float) -> float:
+def shortest_between(low: float, high: float, computed: bool = False) -> float:
     """A cut strictly between two neighbouring values: of the decimals with the fewest digits, the most central.
 
-    It keeps clear of both values, and of any other value that is written with as few digits as they are. So the same
-    rows lie on each side whether they come as float32, as float64 or as text.
+    It keeps clear of both values and, if they are close, of any other value that is written with as few digits as they
+    are. So the same rows lie on each side whether they come as float32, as float64 or as text. A cut such as 0.5 is the
+    same in all three, and may stay unless the values are `computed` from several columns.
     """
     clearance = min(_FLOAT32_ERROR * max(abs(low), abs(high)), (high - low) / 4)
-    if low + clearance < 0 < high - clearance:
-        return 0.0
     middle = low / 2 + high / 2
-    coarsest = math.floor(math.log10(high - low)) + 1
-    for exponent in range(coarsest, coarsest - 3, -1):
-        steps = round(middle / 10.0**exponent)
-        cut = float(f"{steps}e{exponent}")
+    coarsest = max(math.floor(math.log10(high - low)) + 1, -321)  # lower powers of ten would be 0
+    exponents = range(coarsest, coarsest - 3, -1)
+    for exponent in exponents:
+        cut = 0.0 if low + clearance < 0 < high - clearance else float(f"{round(middle / 10.0**exponent)}e{exponent}")
         if low + clearance < cut < high - clearance:
-            could_occur = (cut * 4) % 1 and _is_multiple(low, exponent) and _is_multiple(high, exponent)
-            return float(f"{10 * steps + (5 if cut < middle else -5)}e{exponent - 1}") if could_occur else cut
+            last_digit = next((e for e in exponents if _is_multiple(low, e) and _is_multiple(high, e)), None)
+            if last_digit is None or last_digit > exponent or not (computed or (cut * 4) % 1):
+                return cut
+            if round((high - low) / 10.0**last_digit) > _MOST_STEPS:
+                return cut
+            return float(f"{10 * round(cut / 10.0**last_digit) + (5 if cut < middle else -5)}e{last_digit - 1}")
     return float(middle)
 
 
@@ -51,3 +56,10 @@ def float32_twin(number: float) -> float:
         return number
     twin = np.float32(number)
     return float(twin) if float(str(twin)) == number else number
+
+
+def float32_origin(number: float) -> float:
+    """The inverse of `float32_twin`: 0.4 for 0.4000000059604645, and the number itself if it is no float32."""
+    if not 1e-30 < abs(number) < 2**24 or float(np.float32(number)) != number:
+        return number
+    return float(str(np.float32(number)))

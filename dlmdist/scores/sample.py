@@ -59,7 +59,7 @@ class Lines:
     def cut_between(self, column: int | None, low: float, high: float) -> float:
         """A short cut between two neighbouring scores. `column` is None for any other score."""
         if column is None:
-            return shortest_between(low, high)
+            return shortest_between(low, high, computed=True)
         if not self.cuts_on_edges:
             return next(iter(self.round_cuts(column, low, high)), None) or shortest_between(low, high)
         edges = self.bins.edges[self.line(column)]
@@ -168,7 +168,7 @@ class CodedSample:
         centres = np.where(present, probes, 0).sum(axis=1) / counts
         gaps = np.where(present, probes - centres[:, None], 0)
         ranges = gaps.max(axis=1) - gaps.min(axis=1)
-        varied = ranges > 1e-12 * np.abs(centres)
+        varied = ranges > np.maximum(1e-12 * np.abs(centres), 1e-150)  # or a ratio of two scales could overflow
         deviations = np.sqrt(np.square(gaps[varied] / ranges[varied, None]).sum(axis=1) / counts[varied])
         deviations *= ranges[varied]
         if alike := share_a_unit(ranges[varied]):  # a pixel that is seldom lit must not be blown up

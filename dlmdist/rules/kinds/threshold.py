@@ -11,7 +11,7 @@ from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
 from dlmdist.rules.kinds.slot import Prices
 from dlmdist.rules.kinds.test import Offer, Test
 from dlmdist.scores.bins import MISSING, Histograms, best_category, best_edge
-from dlmdist.scores.decimals import float32_twin
+from dlmdist.scores.decimals import float32_origin, float32_twin
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample, Lines
 from dlmdist.scores.sources import ScoreSource
@@ -34,13 +34,14 @@ class Threshold(Test, frozen=True, kw_only=True, tag="threshold"):
             matches = np.isnan(values) if self.category is None else values == category_code(self.category)
             return np.asarray(matches if self.below else ~matches)
         fired = values < self.threshold if self.below else values > self.threshold
-        return np.asarray(fired if (twin := self._border_as_float32()) is None else fired & (values != twin))
+        return np.asarray(fired if (twin := self._twin_of_border()) is None else fired & (values != twin))
 
-    def _border_as_float32(self) -> float | None:
-        """A cut at a border row's value, such as 0.4, must not fire on that value when it comes as float32."""
-        if self.border is None or self.threshold is None or (twin := float32_twin(self.threshold)) == self.threshold:
+    def _twin_of_border(self) -> float | None:
+        """A cut at a border row's value, such as 0.4, must not fire on that value in the other type of float."""
+        if self.border is None or self.threshold is None:
             return None
-        return twin if (twin < self.threshold) == self.below else None
+        twins = {float32_twin(self.threshold), float32_origin(self.threshold)} - {self.threshold}
+        return next((twin for twin in twins if (twin < self.threshold) == self.below), None)
 
     def is_valid(self, schema: Schema) -> bool:
         is_number = self.threshold is not None or self.category is None
@@ -98,7 +99,7 @@ class Threshold(Test, frozen=True, kw_only=True, tag="threshold"):
     def spell(self, language: Language) -> str:
         if self.threshold is None:
             return language.membership(self.column, [self.category], self.below)
-        twin = self._border_as_float32()
+        twin = self._twin_of_border()
         return language.comparison(
             language.column(self.column),
             self.below,
