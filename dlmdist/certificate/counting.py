@@ -56,7 +56,7 @@ class BlockReduction(Protocol):
 
 
 def certify(lists: Sequence[tuple[Setup, Candidate]], alongside: BlockReduction | None = None) -> list[DecisionList]:
-    """A model for each list, without its history and settings. The setups are for one table."""
+    """A model for each list, without its history, settings and seal. The setups are for one table."""
     models = [_uncounted_model(setup, candidate) for setup, candidate in lists]
     digest, tallies = _tally(lists, models, all_rows=True, alongside=alongside)
     return [_certified(*pair, model, tally, digest) for pair, model, tally in zip(lists, models, tallies, strict=True)]
@@ -74,10 +74,17 @@ def most_specific(setup: Setup, candidates: Sequence[Candidate]) -> Candidate:
 
 
 def seal(model: DecisionList) -> str:
-    """A checksum of the training rows' digest and of the list."""
-    rules = [(rule.output, [test.fields() for test in rule.tests]) for rule in model.rules]
-    parts = (model.training.digest, rules, model.default, model.classes, model.distance)
-    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(parts))
+    """A checksum of the training rows' digest, and of all that a prediction or a probability depends on.
+
+    A recount cannot notice an edit that leaves the training rows' results as they are, such as a further marker of
+    missing values. Fields that are empty are left out, so that a later format may add some.
+    """
+    training = model.training
+    rules = [(rule.output, rule.tests) for rule in model.rules]
+    reading = {name: value for name, value in msgspec.structs.asdict(model.schema).items() if value}
+    labels = (model.classes, model.label_dtype, model.default, training.class_weights)
+    parts = (training.digest, rules, labels, model.distance, reading)
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(parts, order="sorted"))
 
 
 def _has_recall(setup: Setup, candidate: Candidate, tally: Tally) -> bool:
@@ -194,14 +201,13 @@ def _certified(setup: Setup, candidate: Candidate, model: DecisionList, tally: T
         for rule, counts, output in zip(model.rules, tally.all_rows.tolist(), candidate.outputs, strict=False)
     )
     searched = (tally.all_rows - tally.held_out).tolist() if setup.method == "held-out" else []
-    model = replace(
+    return replace(
         model,
         rules=rules,
         default_counts=tuple(tally.all_rows[-1].tolist()),
         certificate=_certificate(setup, candidate, tally),
         training=replace(model.training, digest=digest, sketch=tally.sketch, search_counts=tuple(map(tuple, searched))),
     )
-    return replace(model, training=replace(model.training, seal=seal(model)))
 
 
 def _certificate(setup: Setup, candidate: Candidate, tally: Tally) -> Certificate:

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import astuple, replace
 
 from dlmdist.certificate import border_decoding, list_code
-from dlmdist.certificate.counting import certify
+from dlmdist.certificate.counting import certify, seal
 from dlmdist.certificate.setup import Candidate, Setup
 from dlmdist.certificate.split import compression_split
 from dlmdist.data.classes import class_array
@@ -46,9 +46,9 @@ def verify(model: DecisionList, dataset: Dataset) -> Certificate:
     if training.format == 1:
         rebuilt = replace(rebuilt, certificate=replace(rebuilt.certificate, rule_rates=()))
     else:
-        for part in ("seal", "listed_rows", "search_counts", "sketch"):
-            is_same = getattr(rebuilt.training, part) == getattr(training, part)
-            _require(is_same, "the model is not the one that was counted on these rows")
+        parts = ("listed_rows", "search_counts", "sketch")
+        is_same = all(getattr(rebuilt.training, part) == getattr(training, part) for part in parts)
+        _require(is_same and seal(model) == training.seal, "the model is not the one that was counted on these rows")
     _require(_agree(rebuilt.certificate, model.certificate), "the recomputed certificate differs")
     return rebuilt.certificate
 
@@ -83,9 +83,8 @@ def _setup(model: DecisionList, dataset: Dataset) -> Setup:
     if not (min(pool, reference) > 0 and max(pool, reference) <= sample <= dataset.rows):
         raise ValueError("its draw does not fit its rows")
     split = compression_split(dataset.rows, None, sample, options.seed, format=1)
-    return Setup(
-        dataset, options, "compression", codebook(options, model.schema, len(classes), training.draw), classes, split
-    )
+    book = codebook(options, model.schema, len(classes), training.draw)
+    return Setup(dataset, options, "compression", book, classes, split, format=1)
 
 
 def _candidate(model: DecisionList, setup: Setup) -> Candidate:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dlmdist.certificate import border_decoding, list_code, verification
 from dlmdist.certificate.border_code import Draft, Scaling, encode
-from dlmdist.certificate.counting import certify, most_specific
+from dlmdist.certificate.counting import certify, most_specific, seal
 from dlmdist.certificate.groups import Groups
 from dlmdist.certificate.setup import Candidate
 from dlmdist.certificate.split import held_out_count
@@ -64,6 +64,7 @@ def train(
         weighted=dataset.table.has_weights,
         class_weights=_class_weights(problem, candidate, shortlist),
     )
+    training = replace(training, seal=seal(replace(model, training=training)))
     return replace(model, training=training, history=_history(problem, shortlist, [*models, model]))
 
 
@@ -76,6 +77,10 @@ def verify(model: DecisionList, dataset: Dataset, *, repeat_search: bool = False
     """The certificate, recomputed from the training rows. Raises `VerificationError` if the model does not match."""
     certificate = verification.verify(model, dataset)
     if repeat_search:
+        if model.training.format == 1:
+            raise ValueError("a list of format 1 came from an earlier search; its certificate needs no repeat_search")
+        if model.training.weighted and not dataset.table.has_weights:
+            raise ValueError("it was trained with sample weights; give them again to repeat the search")
         verification.require_same_list(model, train(dataset, validated(ListSettings, model.training.settings)))
     return certificate
 
@@ -109,7 +114,7 @@ def _search(problem: Problem) -> Shortlist:
     if len(problem.classes) > 1 and (options.max_rules or options.min_recall):
         shortlist: Shortlist = _search_module(options).search(problem)
         return shortlist
-    default = int(np.multiply(problem.weighting.class_rows, options.class_weights).argmax())
+    default = int(np.bincount(problem.labels, problem.weights).argmax())
     if len(problem.classes) > 1 and options.only_outputs in ((0,), (1,)):
         default = 1 - int(options.only_outputs == (1,))
     return Shortlist([Draft((), default) if options.greedy else FoundList((), (default,), Scaling())], [])
