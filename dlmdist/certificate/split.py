@@ -38,7 +38,9 @@ class Split:
     @property
     def readable(self) -> int:
         """How many rows the search may read."""
-        return self.rows - len(self.held_out) if len(self.held_out) or self.countable is None else len(self.countable)
+        if len(self.held_out) or self.countable is None:
+            return self.rows - len(self.held_out)
+        return len(self.countable) or self.rows  # a single row or group is too few to hold any out
 
     def counted(self, uncounted: np.ndarray) -> CountedRows:
         """The counted rows, for a list that depends on the rows at the positions `uncounted`."""

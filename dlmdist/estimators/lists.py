@@ -370,7 +370,7 @@ class SetCoveringMachine(DecisionListMachine):
         super().__init__(**{name: given[name] for name in DecisionListMachine._get_param_names()})
         self.form = form
 
-    def fit(self, X: Any, y: Any, **keywords: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **keywords: Any) -> Self:
         """Learn a conjunction or a disjunction, and its certificate.
 
         Parameters
@@ -384,7 +384,7 @@ class SetCoveringMachine(DecisionListMachine):
         """
         if self.form is None:  # to `ListSettings`, that would mean a decision list
             raise ValueError('form must be "auto", "conjunction" or "disjunction", not None')
-        return super().fit(X, y, **keywords)
+        return super().fit(X, y, sample_weight, **keywords)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -44,7 +44,8 @@ class Problem(Setup):
         if self.uses_all_rows:
             positions, self.multiplicities = stratified_rows(self, self.weighting.class_rows)
             self.split = replace(self.split, order=positions)
-            self.book = replace(self.book, sample=len(positions), pool=min(self.book.pool, len(positions)))
+            pool, reference = (min(rows, len(positions)) for rows in (self.book.pool, self.book.reference))
+            self.book = replace(self.book, sample=len(positions), pool=pool, reference=reference)
         self.options = replace(self.options, class_weights=self.weighting.class_weights)
 
     @cached_property

@@ -32,6 +32,8 @@ class RowWeighting:
         if options.balanced:
             weights = class_rows.sum() / (np.count_nonzero(class_rows) * np.maximum(class_rows, 1))
         mean = float(weights @ class_totals) / class_rows.sum() or 1.0
+        if not 1e-300 < mean < 1e300:
+            raise ValueError(f"the weights average {mean:.3g}; rescale them")
         return cls(tuple(class_rows.tolist()), tuple(weights.tolist()), 2.0 ** -round(math.log2(mean)))
 
     @classmethod

@@ -110,6 +110,8 @@ class _Refinement:
             return self._on_sample(objective)
         on_sample = replace(objective, price_factor=_SAMPLE_PRICE * objective.price_factor)
         first = self._on_sample(on_sample)
+        if not (self.coding.columns or first.found.rules):  # there is neither a column nor an anchor to code
+            return first
         return _Result(objective, self._on_all_rows(objective, on_sample, first.found), first.seen)
 
     def _on_sample(self, objective: Objective) -> _Result:
@@ -177,7 +179,7 @@ class _Refinement:
         ladder = self.runner.call(
             recall_ladder, self.sample, objective, positive, share, expected, problem.options.seed
         )
-        weights = [(1.0, weight)[:: 1 if positive else -1] if weight < np.inf else () for *_, weight in ladder]
+        weights = [(1.0, float(weight))[:: 1 if positive else -1] if weight < np.inf else () for *_, weight in ladder]
         scaling = self.geometry.scaling
         return Shortlist([FoundList(*rung[:2], scaling, own) for rung, own in zip(ladder, weights, strict=True)], [])
 

@@ -155,7 +155,10 @@ class Shard:
 
         if chunk.codes is not None:
             return chunk.codes
-        return self.recipe.matrix.chunk(0, chunk.number, compute, len(chunk.labels))
+        try:
+            return self.recipe.matrix.chunk(0, chunk.number, compute, len(chunk.labels))
+        except ValueError:  # this worker has seen the store, so it has since been purged
+            return compute()
 
 
 class _ChunkView(NamedTuple):
