@@ -5,6 +5,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -77,6 +78,49 @@ def test_every_flag_reaches_its_setting(cli):
         random_state=4,
     )
     assert load("model.json").get_params() == expected.get_params()
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        (
+            "--max-tests 2 --certify held-out --kinds sum,set",
+            {"max_tests": 2, "certify": "held-out", "kinds": ("sum", "set")},
+        ),
+        ("--objective risk --class-weight balanced", {"objective": "risk", "class_weight": "balanced"}),
+        ("--min-recall malignant=0.8", {"min_recall": {"malignant": 0.8}}),
+    ],
+)
+def test_the_default_searchs_flags_give_pythons_model(cli, tumours, flags, settings):
+    frame = tumours.assign(patient=np.arange(len(tumours)) // 2, weight=1 + np.arange(len(tumours)) % 3)
+    frame.to_csv("train.csv", index=False)
+    assert cli(*TRAIN, *flags.split(), "--groups", "patient", "--weight", "weight").status == 0
+    model, expected = (
+        load("model.json"),
+        DecisionListMachine(**settings).fit(frame, "diagnosis", "weight", groups="patient"),
+    )
+    assert (model.get_params(), model.rules_) == (expected.get_params(), expected.rules_)
+    assert model.certificate_ == expected.certificate_ and model.certificate_.groups == 57
+    assert model.verify("train.csv", "diagnosis", repeat_search=True) == model.certificate_
+    assert cli("verify", "model.json", "train.csv").out.startswith("Verified")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--max-tests many", "max_tests must be"),
+        ("--max-tests 2 --search greedy", "needs search='refine'"),
+        ("--certify yes", "certify must be"),
+        ("--min-recall 0.8", "--min-recall"),
+        ("--min-recall malignant=80", "between 0 and 1"),
+        ("--min-recall ill=0.8", "not one of the classes"),
+        ("--min-recall malignant=0.99", "299 held-out rows"),
+        ("--min-recall malignant=0.8 --certify compression", "held-out rows"),
+        ("--groups patient", "patient"),
+    ],
+)
+def test_a_bad_flag_is_refused_in_one_line(cli, flags, cause):
+    assert cli(*TRAIN, *flags.split(), "--quiet").refused(cause) and not os.path.exists("model.json")
 
 
 def test_row_names_reach_the_rules_and_ignored_columns_are_not_needed(cli, tumours):

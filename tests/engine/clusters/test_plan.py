@@ -91,6 +91,33 @@ def test_a_huge_job_is_refused_unread_and_each_remedy_fits(search, monkeypatch):
         try_with(2000, 2 * int(candidates))
 
 
+def long_table(rows, columns=32):
+    """Planning reads only its labels."""
+    X = da.zeros((rows, columns), chunks=(250_000, -1), dtype="f4")
+    return Dataset(open_table(X, np.arange(rows, dtype=np.uint8) % 2), Runner(2, local=True), passes=False)
+
+
+def test_a_long_tables_codes_stay_in_memory_only_if_they_fit(monkeypatch, tmp_path):
+    dataset = long_table(4_000_000, 200)
+
+    def try_with(mebibytes, workdir=None):
+        monkeypatch.setattr("dlmdist.engine.clusters.limits.memory", lambda: mebibytes << 20)
+        return plan_training(dataset, ListSettings(), workdir=workdir)
+
+    ample, tight = try_with(16_000), try_with(1000)
+    held_out, searched = (
+        int(re.search(words, ample)[1].replace(",", ""))
+        for words in (r"([\d,]+) rows are held out", r"all ([\d,]+) rows")
+    )
+    assert held_out + searched == 4_000_000 and held_out < 200_000
+    assert "workers and kept in memory" in ample and "Disk:    none" in ample
+    assert "read from a temporary folder" in tight and "read from the workdir" in try_with(1000, tmp_path)
+    assert parse_bytes(re.search("Disk: +about (.*) in a temp", tight)[1]) == pytest.approx(200 * searched, rel=0.01)
+    with pytest.raises(ValueError, match=f"{searched:,} rows") as refused:
+        try_with(400)
+    assert try_with(int(re.search(r"give each worker ([\d,]+) MiB", str(refused.value))[1].replace(",", "")))
+
+
 def test_where_no_pool_fits_only_memory_is_suggested(table, monkeypatch):
     monkeypatch.setenv("DLMDIST_MEMORY_MB", "100")
     assert re.search(r"has 100.00 MiB; give each worker \d+ MiB$", refusal(table))

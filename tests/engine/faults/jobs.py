@@ -1,5 +1,6 @@
-"""One job for each search, large enough to have several tiles and many rounds."""
+"""A job for each search and one with a long table, each large enough to have several chunks and many rounds."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,25 +15,37 @@ from dlmdist.search.training import train
 from dlmdist.settings.lists import ListSettings
 from dlmdist.settings.validation import validated
 
-ROWS = 5000
-SEARCHING = ("refining", "growing lists")
-SETTINGS = {
-    "refine": {"max_rules": 4, "candidates": 200, "scale": "none"},
-    "greedy": {"max_rules": 8, "candidates": 200, "scale": "none", "search": "greedy", "penalty": 4.0},
+COMMAND = [sys.executable, Path(__file__).with_name("command.py")]
+SEARCHING = ("refining", "growing lists", "refining on all rows")
+JOBS = {
+    "refine": {"settings": {"max_rules": 4, "max_tests": 2, "candidates": 256, "scale": "none"}},
+    "greedy": {"settings": {"max_rules": 8, "candidates": 200, "scale": "none", "search": "greedy", "penalty": 4.0}},
+    "long": {"settings": {"max_rules": 4, "max_tests": 2, "kinds": "threshold"}, "rows": 25_000, "columns": 30},
 }
-
-
-def frame(rows=ROWS):
-    random = np.random.default_rng(0)
-    table = pd.DataFrame(random.normal(size=(rows, 4)), columns=list("abcd"))
-    table["label"] = ((table.a * table.b + table.c > 0) ^ (random.random(rows) < 0.03)).astype(int)
-    return table
 
 
 @dataclass
 class Job:
+    name: str
     data: Path
     settings: dict
+    rows: int = 5000
+    columns: int = 4
+
+    @property
+    def is_long(self):
+        """Whether it goes on from its sample to all rows. That stage is then the one that meets the faults."""
+        return self.name == "long"
+
+    def frame(self):
+        random = np.random.default_rng(0)
+        table = pd.DataFrame(random.normal(size=(self.rows, self.columns))).add_prefix("x")
+        return table.assign(label=((table.x0 * table.x1 + table.x2 > 0) ^ (random.random(self.rows) < 0.03)) * 1)
+
+    def write_parts(self):
+        table, height = self.frame(), 2 * self.rows // 5
+        for part, start in enumerate(range(0, self.rows, height)):
+            table[start : start + height].to_parquet(self.data / f"{part}.parquet", index=False)
 
     @cached_property
     def expected(self):
@@ -42,12 +55,16 @@ class Job:
         return model
 
     def fit(self, workdir=None, progress=silent, *, data=None, runner=None, **changes):
-        dataset = Dataset(open_table(self.data if data is None else data, "label"), runner or Runner())
-        return train(dataset, validated(ListSettings, self.settings | changes), workdir=workdir, progress=progress)
+        def report(stage, *steps):
+            if not (self.is_long and stage == "refining"):
+                progress(stage, *steps)
 
-    def arguments(self, *more):
+        dataset = Dataset(open_table(self.data if data is None else data, "label"), runner or Runner())
+        return train(dataset, validated(ListSettings, self.settings | changes), workdir=workdir, progress=report)
+
+    def command(self, *more):
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items()]
-        return ["train", self.data, "--label=label", "-o", "model.json", *flags, *more]
+        return [*COMMAND, "train", self.data, "--label=label", "-o", "model.json", *flags, *more]
 
 
 class AtRound:
@@ -71,7 +88,7 @@ def chunks(workdir):
 
 
 def checkpoints(workdir):
-    return sorted(Path(workdir).glob("*/*.checkpoint"))
+    return sorted(Path(workdir).glob("*/*.checkpoint"), key=lambda path: path.stat().st_mtime_ns)
 
 
 def forget_checkpoints(workdir):

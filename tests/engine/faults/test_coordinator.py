@@ -1,8 +1,6 @@
 """The coordinator is stopped, and the same command is run again."""
 
 import signal
-import sys
-from pathlib import Path
 
 import pytest
 from engine.clusters.harness import TIMEOUT, Place, alive, family, wait_until
@@ -11,7 +9,7 @@ from engine.faults.jobs import AtRound, checkpoints, interrupt
 from dlmdist.engine import workdir
 from dlmdist.storage.model_file import read_model
 
-STALLING = [sys.executable, Path(__file__).with_name("stalling.py")]
+STATES = {"refine": "SearchState", "greedy": "list", "long": "AllRowsState"}
 
 
 @pytest.mark.parametrize(
@@ -21,12 +19,13 @@ STALLING = [sys.executable, Path(__file__).with_name("stalling.py")]
         ("refine", signal.SIGKILL, -9, 1),
         ("greedy", signal.SIGTERM, 143, 1),
         ("greedy", signal.SIGKILL, -9, 0),
+        ("long", signal.SIGKILL, -9, 1),
     ],
 )
 def test_the_same_command_resumes(jobs, tmp_path, search, stop, status, workers):
     here, job = Place(tmp_path), jobs[search]
-    arguments = job.arguments("--workdir=work", f"--workers={workers}")
-    with here.start(*STALLING, *arguments) as process:
+    command = job.command("--workdir=work", f"--workers={workers}")
+    with here.start(*command, STALL=STATES[search]) as process:
         assert process.stdout.readline() == "stalled\n", process.stderr.read()
         members = family(process.pid)
         process.send_signal(stop)
@@ -34,7 +33,7 @@ def test_the_same_command_resumes(jobs, tmp_path, search, stop, status, workers)
         wait_until(lambda: not any(map(alive, members)))
         assert "Resuming" not in process.stderr.read()
     assert [path.name for path in tmp_path.iterdir()] == ["work"]
-    assert "Resuming" in here.run("dlmdist", *arguments).stderr
+    assert here.run(*command).stderr.count("Resuming") == 1 + job.is_long
     assert read_model(tmp_path / "model.json").certificate == job.expected.certificate
     assert read_model(tmp_path / "model.json").rules == job.expected.rules
 
@@ -56,7 +55,7 @@ def test_a_resumed_search_does_not_repeat_its_rounds(job, interrupted, tmp_path)
 
 
 def test_a_damaged_checkpoint_is_ignored(job, interrupted, tmp_path):
-    [path], again = checkpoints(tmp_path), AtRound()
+    path, again = checkpoints(tmp_path)[-1], AtRound()
     content = bytearray(path.read_bytes())
     content[max(map(content.rfind, b"2468"))] ^= 1  # still valid JSON
     path.write_bytes(content)

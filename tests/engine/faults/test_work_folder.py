@@ -9,8 +9,9 @@ import fsspec
 import numpy as np
 import pytest
 from engine.clusters.harness import TIMEOUT, Place, namespaces
-from engine.faults.jobs import AtRound, checkpoints, chunks, forget_checkpoints, frame, interrupt
+from engine.faults.jobs import AtRound, checkpoints, chunks, forget_checkpoints, interrupt
 
+from dlmdist.certificate.split import held_out_rows
 from dlmdist.engine import workdir
 from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
 from dlmdist.storage.model_file import read_model
@@ -24,7 +25,7 @@ def originals(tmp_path_factory):
 @pytest.fixture
 def used(job, originals, tmp_path):
     """A work folder after a whole run."""
-    original = originals / job.settings.get("search", "refine")
+    original = originals / job.name
     if not original.exists():
         assert job.fit(original) == job.expected
     return shutil.copytree(original, tmp_path / "work")
@@ -34,6 +35,7 @@ def versions(paths):
     return [(path.stat().st_ino, path.stat().st_mtime_ns) for path in paths]
 
 
+@pytest.mark.parametrize("job", ["refine", "greedy"], indirect=True)  # a long table's bins follow its first list
 def test_a_fit_with_other_settings_reuses_the_store(job, used):
     before = versions(chunks(used))
     assert job.fit(used, max_rules=2) == job.fit(max_rules=2)
@@ -44,9 +46,13 @@ def test_a_fit_with_other_settings_reuses_the_store(job, used):
 @pytest.mark.parametrize("change", ["a value", "the labels", "the metric", "the seed"])
 def test_other_data_gets_its_own_store_and_checkpoints(job, used, change, caplog):
     caplog.set_level("INFO", "dlmdist")
-    table, settings = frame(), {"the metric": {"metric": "manhattan"}, "the seed": {"random_state": 1}}.get(change, {})
+    table, settings = (
+        job.frame(),
+        {"the metric": {"metric": "manhattan"}, "the seed": {"random_state": 1}}.get(change, {}),
+    )
     if change == "a value":
-        table.loc[len(table) - 1, "d"] += 1e-9
+        held_out = held_out_rows(job.rows, None, 0) if job.expected.certificate.method == "held-out" else []
+        table.loc[np.setdiff1d(table.index, held_out)[-50 if job.is_long else -1 :], "x3"] += 1e-9
     if change == "the labels":
         table["label"] = 1 - table.label
     with pytest.raises(KeyboardInterrupt):
@@ -54,7 +60,7 @@ def test_other_data_gets_its_own_store_and_checkpoints(job, used, change, caplog
     assert "Resuming" not in caplog.text
     assert "Reusing" not in caplog.text
     with suppress(KeyboardInterrupt):
-        job.fit(used, AtRound({1: interrupt}), max_rules=3)
+        job.fit(used, AtRound({1: interrupt}), **{} if job.is_long else {"max_rules": 3})
     assert "Reusing" in caplog.text
 
 
@@ -84,10 +90,23 @@ def test_a_folder_that_is_purged_in_mid_search(job, tmp_path):
     assert (tmp_path / "work/dlmdist-2").stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.parametrize("fault", ["damaged", "purged"])
+def test_codes_that_are_read_in_every_round_are_lost_in_mid_search(jobs, fault, tmp_path, monkeypatch):
+    def damage():
+        deleted, short, _ = chunks(tmp_path / "work")
+        deleted.unlink()
+        os.truncate(short, 1000)
+
+    expected = jobs["long"].expected
+    monkeypatch.setattr("dlmdist.search.refine.sharding._RESIDENT_SHARE", 0)
+    progress = AtRound({2: damage if fault == "damaged" else lambda: shutil.rmtree(tmp_path / "work")})
+    assert jobs["long"].fit(tmp_path / "work", progress) == expected and not progress.actions
+
+
 def test_two_runs_at_once(job, tmp_path):
     with ExitStack() as stack:
-        arguments = [job.arguments("--workdir=work", "-o", name) for name in ("a.json", "b.json")]
-        for process in [stack.enter_context(Place(tmp_path).start("dlmdist", *each)) for each in arguments]:
+        commands = [job.command("--workdir=work", "-o", name) for name in ("a.json", "b.json")]
+        for process in [stack.enter_context(Place(tmp_path).start(*each)) for each in commands]:
             _, errors = process.communicate(timeout=TIMEOUT)
             assert process.returncode == 0, errors
     for name in ("a.json", "b.json"):
@@ -211,16 +230,16 @@ class TestFullDisk:
         (folder / "model.json").write_text("old")
         self.fill(folder)
         there = Place(tmp_path, "nsenter", f"--mount=/proc/{pid}/ns/mnt")
-        arguments = job.arguments("--workdir", tmp_path / "work", "-o", tmp_path / "disk/model.json")
-        assert "No space left" in there.run("dlmdist", *arguments, status=1).stderr
+        command = job.command("--workdir", tmp_path / "work", "-o", tmp_path / "disk/model.json")
+        assert "No space left" in there.run(*command, status=1).stderr
         assert sorted(path.name for path in folder.iterdir()) == ["filler", "model.json"]
         assert (folder / "model.json").read_text() == "old"
         assert job.fit(tmp_path / "work", again := AtRound()).rules == job.expected.rules
         assert again.rounds == []
 
     def test_a_limit_on_file_sizes(self, job, tmp_path):
-        arguments = job.arguments("--workdir=work")
-        Place(tmp_path).run("dlmdist", *job.arguments("--workdir=other", "-o", "other.json"))  # caches the kernels
-        Place(tmp_path, "prlimit", "--fsize=200000").run("dlmdist", *arguments)
+        command = job.command("--workdir=work")
+        Place(tmp_path).run(*job.command("--workdir=other", "-o", "other.json"))  # caches the kernels
+        Place(tmp_path, "prlimit", "--fsize=200000").run(*command)
         assert read_model(tmp_path / "model.json").rules == job.expected.rules
         assert chunks(tmp_path / "work") == []

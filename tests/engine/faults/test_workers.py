@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 from engine.clusters.harness import TIMEOUT, wait_until
-from engine.faults.jobs import AtRound, chunks, frame
+from engine.faults.jobs import AtRound, chunks
 
 from dlmdist.engine.clusters import ClusterError, connect, worker_pool
 from dlmdist.engine.runner import Runner
@@ -72,7 +72,7 @@ class TestOwnCluster:
 
     def test_all_replaced_when_the_rows_came_from_the_client(self, job, cluster):
         progress = AtRound({2: lambda: kill(pids(cluster))})
-        assert job.fit(None, progress, data=frame()) == job.expected
+        assert job.fit(None, progress, data=job.frame()) == job.expected
         assert not progress.actions
 
     def test_a_folder_that_the_workers_cannot_see_is_named(self, job, cluster, tmp_path):

@@ -1,13 +1,12 @@
 """What users can expect of the default search."""
 
-import dask
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
+from search.tables import SITES, error, patients, sample_of, slanted
 from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from dlmdist import DecisionListMachine, SetCoveringMachine
@@ -15,172 +14,194 @@ from dlmdist import DecisionListMachine, SetCoveringMachine
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-def slanted(rows, seed=0, width=5):
-    random = np.random.default_rng(seed)
-    X = random.normal(size=(rows, width))
-    return X, (X[:, :3].sum(axis=1) > 0.5) ^ (random.random(rows) < 0.03)
+def conjunction(random, rows):
+    X = random.random((rows, 10))
+    return X, (X[:, 1] > 0.5) & (X[:, 4] < 0.6) & (X[:, 7] > 0.3)
 
 
-def error(model, X, y):
-    return (model.predict(X) != y).mean()
+def vote(random, rows):
+    X = random.integers(2, size=(rows, 15))
+    return X, X[:, [2, 5, 11]].sum(axis=1) >= 2
 
 
-def test_it_beats_a_tree_of_its_size_on_ten_classes():
-    X, y = load_digits(return_X_y=True)
-    model = DecisionListMachine().fit(X[::2], y[::2])
-    tree = DecisionTreeClassifier(max_leaf_nodes=len(model.rules_) + 1, random_state=0).fit(X[::2], y[::2])
-    assert error(model, X[1::2], y[1::2]) < 0.7 * error(tree, X[1::2], y[1::2])
-    assert len(model.rules_) < 20 and len(model.certificate_.per_class) == 10
+def markers(random, rows):
+    X = random.integers(2, size=(rows, 3000), dtype=np.uint8)
+    return X, (X[:, 17] & X[:, 2100] | X[:, 2999]).astype(bool)
 
 
-def test_a_plain_threshold_is_found_alone():
-    X = np.random.default_rng(0).integers(10, size=(500, 6))
-    (rule,) = DecisionListMachine().fit(X, X[:, 4] > 6).rules_
-    assert (rule.kind, rule.column, rule.wrong) == ("threshold", 4, 0)
+def difference(random, rows):
+    X = random.normal(100, 15, (rows, 8))
+    return X, X[:, 2] - X[:, 6] > 5
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_float32_threshold_is_short_and_splits_where_its_border_does(sign):
-    X = np.random.default_rng(0).normal(size=(500, 1)).astype(np.float32)
-    model = DecisionListMachine(kinds="threshold").fit(X, sign * X[:, 0] > 0.7)
-    (rule,) = model.rules_
-    border = X[rule.border, 0]
-    assert len(repr(rule.threshold)) < 14
-    assert model.apply(np.nextafter(border, np.float32([[-9], [9]]))).tolist() == [not rule.below, rule.below]
-    assert model.apply(np.array([[border]])) == 1
+def category_set(random, rows):
+    frame = pd.DataFrame({"x": random.random(rows), "town": [f"t{at}" for at in random.integers(20, size=rows)]})
+    return frame, frame.town.isin([f"t{at}" for at in range(0, 20, 3)]).to_numpy()
 
 
-def test_units_and_noise_columns_do_not_spoil_distances():
-    (X, y), (X_new, y_new) = slanted(4000, width=20), slanted(4000, 1, 20)
-    units = 10.0 ** np.arange(-4, 6, 0.5)
-    model = DecisionListMachine().fit(X * units + 1e3, y)
-    assert error(model, X_new * units + 1e3, y_new) < 0.06 and len(model.rules_) <= 3
-    assert error(DecisionListMachine(scale="none").fit(X * units, y), X_new * units, y_new) > 0.1
+def ring(random, rows):
+    y = random.random(rows) < 0.5
+    return random.normal(size=(rows, 12)) * np.where(y, 2.5, 1)[:, None], y
 
 
-def test_a_few_telling_columns_are_found_among_thousands():
-    random = np.random.default_rng(0)
-    y = random.integers(2, size=1400)
-    X = random.normal(size=(1400, 3000)) + np.outer(y, np.arange(3000) >= 2960)
-    assert error(DecisionListMachine().fit(X[:900], y[:900]), X[900:], y[900:]) < 0.15
+def missing(random, rows):
+    X = random.normal(size=(rows, 5))
+    X[random.random(X.shape) < 0.3] = np.nan
+    return X, np.isnan(X[:, 3])
 
 
-def test_threads_chunks_and_containers_change_nothing():
-    X, y = slanted(3500, width=30)
-    X[X < -1] = 0
-    models = []
-    for threads, data in [(1, X), (3, da.from_array(X, chunks=((1, 0, 2999, 500), 30))), (2, csr_array(X))]:
-        with dask.config.set(num_workers=threads):
-            models.append(DecisionListMachine(max_rules=4).fit(data, y))
-    assert all((m.rules_, m.certificate_) == (models[0].rules_, models[0].certificate_) for m in models)
-    assert DecisionListMachine(max_rules=4, random_state=1).fit(X, y).rules_ != models[0].rules_
+CONCEPTS = {
+    conjunction: (0.02, 4),
+    vote: (0, 6),
+    markers: (0, 4),
+    difference: (0.02, 2),
+    category_set: (0, 2),
+    ring: (0.07, 15),
+    missing: (0, 1),
+}
+"""The largest error on new rows, and the most tests."""
 
 
-def test_a_table_larger_than_the_sample_is_counted_in_full(monkeypatch):
-    monkeypatch.setattr("dlmdist.search.options._SAMPLE_ROWS", 2000)
-    X, y = slanted(30_000)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("rows", [600, 2000])
+@pytest.mark.parametrize("concept", CONCEPTS, ids=lambda concept: concept.__name__)
+def test_a_planted_concept_is_found(concept, rows, seed):
+    random, (most_error, most_tests) = np.random.default_rng(seed), CONCEPTS[concept]
+    model = DecisionListMachine(random_state=seed).fit(*concept(random, rows))
+    assert error(model, *concept(random, 2000)) <= most_error * (1.5 if rows < 1000 else 1)
+    assert len(model.model_.tests) <= most_tests
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_of_17_rows_is_found_in_a_long_table(seed):
+    X = np.random.default_rng(seed).normal(size=(40_000, 4))
+    y = (X[:, 0] > 0).astype(int)
+    y[:17], X[:17, 2] = 2, X[:17, 2] + 20
+    with sample_of(2000):
+        model = DecisionListMachine(random_state=seed).fit(X, y)
+    assert np.flatnonzero(model.predict(X) == 2).tolist() == list(range(17))
+
+
+def test_all_rows_of_a_long_table_place_the_cuts_better_than_its_sample():
+    X = np.random.default_rng(0).random((30_000, 4))
+    y = (X[:, 0] > 0.37) & (X[:, 1] < 0.81)
     order = np.argsort(y)
-    model = DecisionListMachine().fit(X[order], y[order])
-    assert model.model_.training.draw[0] == 2000 and model.certificate_.rows > 29_700
-    assert error(model, X, y) < model.certificate_.risk < 0.07
+    with sample_of(1000):
+        model = DecisionListMachine().fit(X[order], y[order])
+    assert error(model, X, y) < 0.004
     chosen = next(trial for trial in model.history_ if trial.size == len(model.rules_))
     assert (chosen.errors, chosen.bound) == ((model.predict(X) != y).sum(), model.certificate_.risk)
 
 
+def test_it_beats_a_tree_of_its_size_on_ten_classes():
+    X, y = load_digits(return_X_y=True)
+    model = DecisionListMachine().fit(X[::3], y[::3])
+    tree = DecisionTreeClassifier(max_leaf_nodes=len(model.rules_) + 1, random_state=0).fit(X[::3], y[::3])
+    assert error(model, X[1::3], y[1::3]) < 0.8 * error(tree, X[1::3], y[1::3])
+    assert len(model.certificate_.per_class) == 10
+
+
+def test_a_plain_threshold_is_found_alone_at_a_short_cut():
+    X = np.random.default_rng(0).integers(10, size=(500, 6))
+    (rule,) = DecisionListMachine().fit(X, X[:, 4] > 6).rules_
+    assert (rule.kind, rule.column, rule.threshold, rule.wrong) == ("threshold", 4, 6.5, 0)
+
+
+def test_units_and_noise_columns_do_not_spoil_a_sum():
+    (X, y), (X_new, y_new) = slanted(2000, width=20), slanted(4000, 1, 20)
+    units = 10.0 ** np.arange(-4, 6, 0.5)
+    model = DecisionListMachine().fit(X * units + 1e3, y)
+    assert error(model, X_new * units + 1e3, y_new) < 0.06 and len(model.rules_) <= 3
+
+
 @pytest.mark.parametrize("metric", ["manhattan", "cosine", "rbf", "poly", "precomputed"])
 def test_every_metric_learns_and_verifies(metric):
-    X, y = slanted(600)
+    X, y = slanted(400)
     data = cdist(X, X, "sqeuclidean") if metric == "precomputed" else X
     model = DecisionListMachine(metric=metric, kinds=("ball", "hole", "halfspace")).fit(data, y)
-    assert error(model, data, y) < 0.13 and model.verify(data, y) == model.certificate_
+    assert error(model, data, y) < 0.16 and model.verify(data, y) == model.certificate_
 
 
-def test_categories_and_missing_values_carry_the_signal():
-    random = np.random.default_rng(0)
-    frame = pd.DataFrame({"site": random.choice(["lung", "skin", "bone", None], 900), "age": random.normal(size=900)})
-    frame.loc[::5, "age"] = np.nan
-    y = frame.site.isna() | ((frame.site == "lung") & (frame.age > 0))
-    model = DecisionListMachine().fit(frame, y)
-    assert error(model, frame, y) < 0.02 and model.verify(frame, y) == model.certificate_
+@pytest.mark.parametrize("sample", [None, 500])
+@pytest.mark.parametrize("kind", ["threshold", "set", "sum", "ball", "hole", "halfspace"])
+def test_the_kinds_and_the_sizes_are_kept_to(kind, sample):
+    frame, y = patients(1500)
+    with sample_of(sample):
+        model = DecisionListMachine(kinds=kind, max_rules=2, max_tests=2).fit(frame, y)
+    assert {test.kind for test in model.model_.tests} == {kind}
+    assert len(model.rules_) <= 2 and all(len(rule.tests) <= 2 for rule in model.rules_)
 
 
 def test_the_selections_differ_as_stated():
-    X, y = slanted(800)
+    X, y = slanted(400, noise=0.1)
     by_bound, by_cv, by_errors = (DecisionListMachine(select=s, max_rules=8).fit(X, y) for s in ("bound", "cv", "none"))
-    assert len(by_errors.rules_) == 8 and error(by_errors, X, y) < error(by_bound, X, y)
-    assert by_bound.certificate_.risk < by_errors.certificate_.risk
-    assert error(by_cv, *slanted(5000, 1)) < 0.08
+    assert len(by_errors.model_.tests) > len(by_bound.model_.tests) and error(by_errors, X, y) < error(by_bound, X, y)
+    assert error(by_cv, *slanted(5000, 1, noise=0)) < 0.12
 
 
-def test_class_weights_rescue_a_rare_class():
+def overlapping(rows, share):
     random = np.random.default_rng(0)
-    y = random.random(20_000) < 0.04
-    X = random.normal(size=(20_000, 2)) + y[:, None]
-    plain, balanced = (DecisionListMachine(class_weight=w).fit(X, y).certificate_ for w in (None, "balanced"))
-    assert plain.per_class[True] > 0.9 > 0.5 > balanced.per_class[True] and plain.risk < balanced.risk
+    y = random.random(rows) < share
+    return random.normal(size=(rows, 2)) + y[:, None], y
+
+
+@pytest.mark.parametrize("sample", [None, 1000])
+def test_class_weights_and_row_weights_rescue_a_rare_class(sample):
+    X, y = overlapping(6000, 0.04)
+    with sample_of(sample):
+        plain, balanced = (DecisionListMachine(class_weight=w).fit(X, y) for w in (None, "balanced"))
+        by_row = DecisionListMachine().fit(X, y, np.where(y, 24, 1))
+    assert plain.predict(X)[y].mean() < 0.3 < 0.6 < min(balanced.predict(X)[y].mean(), by_row.predict(X)[y].mean())
+    counted = by_row.counted_rows()
+    assert by_row.certificate_.errors == (by_row.predict(X) != y)[counted].sum()
+
+
+@pytest.mark.parametrize("sample", [None, 500])
+@pytest.mark.parametrize("estimator", [DecisionListMachine(), SetCoveringMachine()], ids=repr)
+def test_rows_of_weight_zero_do_not_steer(estimator, sample):
+    X = np.random.default_rng(0).random((1500, 3))
+    trusted = np.arange(1500) % 3 == 0
+    with sample_of(sample):
+        estimator.fit(X, np.where(trusted, X[:, 0] > 0.5, X[:, 1] > 0.5), trusted * 1.0)
+    assert error(estimator, X, X[:, 0] > 0.5) < 0.03
+
+
+def test_row_weights_choose_the_class_of_an_empty_list():
+    X, y = overlapping(200, 0.2)
+    assert DecisionListMachine(max_rules=0).fit(X, y, np.where(y, 50, 1)).default_ is True
+
+
+@pytest.mark.parametrize("sample", [None, 1000])
+def test_a_risk_list_ranks_rows_that_an_error_list_cannot(sample):
+    X, y = overlapping(5000, 0.04)
+    with sample_of(sample):
+        model = DecisionListMachine(objective="risk").fit(X, y)
+    chances = model.predict_proba(X)[:, 1]
+    assert roc_auc_score(y, chances) > 0.78 and chances.mean() == pytest.approx(y.mean(), rel=0.15)
+
+
+@pytest.mark.parametrize("sample", [None, 1500])
+@pytest.mark.parametrize("label", [True, False])
+def test_a_required_recall_is_reached_with_fair_specificity(label, sample):
+    X, y = overlapping(4000, 0.3)
+    with sample_of(sample):
+        model = DecisionListMachine(min_recall={label: 0.8}).fit(X, y)
+    predicted = model.predict(X)
+    assert model.certificate_.recall == (label, 0.8) and (predicted == label)[y == label].mean() > 0.8
+    assert (predicted != label)[y != label].mean() > 0.45
+    assert (model.classes_[model.predict_proba(X).argmax(axis=1)] == predicted).all()
 
 
 @pytest.mark.parametrize(("form", "output"), [("conjunction", False), ("disjunction", True), ("auto", False)])
 def test_a_covering_machine_keeps_one_output(form, output):
-    X = np.random.default_rng(0).normal(size=(1000, 3))
+    X = np.random.default_rng(0).normal(size=(600, 3))
     model = SetCoveringMachine(form=form).fit(X, (X > -0.8).all(axis=1))
     assert {rule.output for rule in model.rules_} == {output} and model.default_ != output
+    assert all(len(rule.tests) == 1 for rule in model.rules_)
 
 
-@pytest.mark.parametrize(
-    ("X", "y", "settings"),
-    [
-        (np.sin(np.arange(40.0))[:, None], ["a"] * 40, {}),
-        (np.ones((40, 3)), ["a"] * 30 + ["b"] * 10, {}),
-        (np.full((40, 2), np.nan), ["a"] * 30 + ["b"] * 10, {}),
-        (np.sin(np.arange(40.0))[:, None], ["a"] * 30 + ["b"] * 10, {"max_rules": 0}),
-        ([[1.5]], ["a"], {}),
-    ],
-)
-def test_nothing_to_learn_gives_a_constant_model(X, y, settings):
-    model = DecisionListMachine(**settings).fit(X, y)
-    assert (model.rules_, model.default_, model.certificate_.rows) == ([], "a", len(y))
-    assert model.verify(X, y).errors == y.count("b")
-
-
-@pytest.mark.parametrize("rows", [2, 3, 5, 9, 17])
-@pytest.mark.parametrize("select", ["bound", "cv", "none"])
-def test_a_handful_of_rows_gives_a_valid_model(rows, select):
-    X, y = np.random.default_rng(rows).normal(size=(rows, 60)), np.arange(rows) % 3
-    model = DecisionListMachine(select=select).fit(X, y)
-    assert model.verify(X, y) == model.certificate_
-
-
-@pytest.mark.parametrize("factor", [1e-120, 1e-9, 1e90])
-def test_extreme_magnitudes_are_learnt(factor):
-    X, y = slanted(600)
-    for scale in ("auto", "none"):
-        assert error(DecisionListMachine(scale=scale).fit(X * factor, y), X * factor, y) < 0.1
-
-
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ({"kinds": ("cube",)}, "kinds"),
-        ({"kinds": ()}, "at least one"),
-        ({"search": "refine", "penalty": 2}, "needs search='greedy'"),
-        ({"select": "theorem1", "kinds": "threshold"}, "prior"),
-        ({"metric": "precomputed", "kinds": "threshold"}, "columns of features"),
-        ({"metric": "precomputed"}, "square"),
-        ({"metric": "rbf", "metric_params": {"sigma": 1}}, "takes gamma"),
-        ({"delta": 1}, "delta"),
-        ({"max_rules": -1}, "max_rules"),
-        ({"candidates": 0}, "candidates"),
-        ({"penalty": float("nan")}, "penalty"),
-        ({"class_weight": {"maybe": 2}}, "not one of the classes"),
-    ],
-)
-def test_bad_settings_are_named(settings, cause):
-    with pytest.raises(ValueError, match=cause):
-        DecisionListMachine(**settings).fit(*slanted(50))
-
-
-def test_values_whose_squares_overflow_are_refused():
-    X, y = slanted(50)
-    with pytest.raises(ValueError, match="rescale"):
-        DecisionListMachine().fit(X * 1e200, y)
+def test_an_unseen_category_is_in_no_set():
+    frame, _ = patients(1500)
+    model = DecisionListMachine().fit(frame, frame.site.isin(SITES[:3]))
+    (test,) = model.model_.tests
+    assert test.kind == "set" and model.apply(frame[:1].assign(site="never seen")).tolist() == [test.below]

@@ -1,92 +1,131 @@
-"""Refinement's kernels against direct computation."""
+"""The editor's arithmetic against recounting whole lists."""
 
 import numpy as np
 import pytest
-from dlmdist.scores.approximation import Approximation
-from dlmdist.scores.refine import gains
-from dlmdist.scores.refine.screening import Sketch, screen, transpose_top_bits
-from scipy.sparse import csr_array
-from scipy.spatial.distance import cdist
+from search.tables import disc, patients, sample_of
 
-from dlmdist.certificate.draw import draw
-from dlmdist.scores.metric import Metric
-from dlmdist.scores.moments import column_moments
+from dlmdist import DecisionListMachine
+from dlmdist.rules.kinds import Threshold
+from dlmdist.search.refine import searching
+from dlmdist.search.refine.editor import LabelledRows, ListEditor
+from dlmdist.search.refine.objective import Objective, price_of
+from dlmdist.search.refine.patterns import Patterns
+from dlmdist.search.refine.tallies import DecidedRows
+from dlmdist.search.weighting import sampling_strides
 
-
-def test_gains_are_the_changes_in_errors_through_a_run_of_edits():
-    random = np.random.default_rng(0)
-    fired, labels = random.random((40, 3000)) < 0.2, random.integers(3, size=3000, dtype=np.int32)
-    worth = random.integers(4, size=3000).astype(np.float32)
-
-    def right(rules):
-        predicted = np.select([*(fired[line] for line, _ in rules), labels >= 0], [*(out for _, out in rules), 1])
-        return worth[predicted == labels].sum()
-
-    def stock(rules):
-        return np.array([line for line, _ in rules], np.int64), gains.rule_marks([*(out for _, out in rules), 1])
-
-    rules = [(0, 0)]
-    marks = gains.first_two(fired, *stock(rules))
-    for _ in range(300):
-        growth = int(random.integers(-(len(rules) > 1), 1 + (len(rules) < 10)))
-        at, (line, output) = int(random.integers(len(rules) + (growth == 1))), random.integers((40, 3)).tolist()
-        without = rules[:at] + rules[at + (growth < 1) :]
-        edited = without[:at] + [(line, output)] * (growth >= 0) + without[at:]
-        if growth < 1:
-            assert gains.tally(marks, labels, worth, len(rules), 3)[1][at] == right(without) - right(rules)
-        if growth >= 0:
-            rows, row_gains = gains.row_gains(marks, labels, worth, at, growth == 0, output)
-            placed = gains.placement_gains(np.flatnonzero(fired[line]), output, marks, labels, worth, len(rules))
-            assert row_gains[fired[line][rows]].sum() == placed[growth == 0][at] == right(edited) - right(without)
-        rules = edited
-        gains.edit_marks(marks, fired, *stock(rules), at, growth)
-        assert (marks == gains.first_two(fired, *stock(rules))).all()
+ROWS, CLASSES = 3000, 3
+RULES = [(Threshold(column=column, below=True, threshold=0.0),) for column in range(14)]
+OBJECTIVE = Objective(CLASSES, (Threshold,), max_rules=100, max_tests=1, columns=len(RULES), anchors=1)
 
 
-@pytest.mark.parametrize("container", [np.asarray, csr_array])
-def test_moments_leave_out_missing_values(container):
-    random = np.random.default_rng(1)
-    values, labels = random.normal(size=(200, 4)) * (random.random((200, 4)) < 0.5), random.integers(3, size=200)
-    values[:, 0] += 1e8
-    values[:, 1] = 0.1
-    values[::7, 2] = np.nan
-    moments = column_moments(container(values), labels)
-    class_means = np.array([np.nanmean(values[labels == label], axis=0) for label in range(3)])[labels]
-    assert moments.deviations == pytest.approx(np.nanstd(values, axis=0)) and moments.deviations[1] == 0
-    assert moments.ranges == pytest.approx(np.nanmax(values, axis=0) - np.nanmin(values, axis=0))
-    assert moments.contrasts == pytest.approx(np.nanstd(class_means + 0 * values, axis=0), rel=1e-4)
+class Table:
+    """Rows on which each rule fires at random, though more often on one class."""
+
+    def __init__(self, seed):
+        random = np.random.default_rng(seed)
+        self.labels, self.weights = (
+            random.integers(CLASSES, size=ROWS, dtype=np.uint16),
+            random.integers(4, size=ROWS) / 2,
+        )
+        chances = np.where(self.labels == random.integers(CLASSES, size=(len(RULES), 1)), 0.4, 0.15)
+        self.fired = dict(zip(RULES, random.random(chances.shape) < chances, strict=True))
+        self.rows = LabelledRows(self.labels, self.weights, np.ones(CLASSES), self.hits)
+
+    def hits(self, rule):
+        return np.flatnonzero(self.fired[rule]).astype(np.uint32)
+
+    def first(self, rules):
+        return np.vstack([*(self.fired[rule] for rule in rules), np.ones(ROWS)]).argmax(axis=0)
+
+    def row_losses(self, rules, losses):
+        return self.weights * np.array(losses)[self.first(rules), self.labels]
 
 
-@pytest.mark.parametrize(("metric", "reference"), [("euclidean", "sqeuclidean"), ("cosine", "cosine")])
-def test_approximate_distances_follow_the_exact_ones_for_outliers_too(metric, reference):
-    values = np.random.default_rng(2).normal(size=(600, 40))
-    values[[3, 400]] *= 300
-    approximation, table = Approximation(Metric(metric, {}, 40), values), np.empty((20, 600), np.float32)
-    approximation.fill(np.arange(20), table)
-    restored, exact = table / approximation.factor + approximation.shift, cdist(values[:20], values, reference)
-    restored *= np.median(exact) / np.median(restored)
-    assert restored == pytest.approx(exact, rel=0.02, abs=0.02)
+def with_item(items, place, replace, *new):
+    return [*items[:place], *new, *items[place + replace :]]
 
 
-def test_the_draw_favours_no_position():
-    firsts = np.concatenate([draw(10, 3, seed) for seed in range(2000)])
-    assert np.abs(np.bincount(firsts) - 600).max() < 80
-    large = draw(10**9, 50_000, 0)
-    assert len(set(large)) == 50_000 and np.abs(np.bincount(large // 10**8) - 5000).max() < 300
+@pytest.mark.parametrize("size", [0, 1, 6])
+def test_gains_and_deletions_are_changes_in_the_loss(size):
+    table, rules = Table(size), RULES[:size]
+    *losses, own = np.random.default_rng(0).integers(5, size=(size + 2, CLASSES)) / 4
+    decided, before = (
+        DecidedRows.of(list(map(table.hits, rules)), table.labels, table.weights),
+        table.row_losses(rules, losses),
+    )
+    assert np.array_equal(decided.first, table.first(rules))
+    for place, replace in [*((at, False) for at in range(size + 1)), *((at, True) for at in range(size))]:
+        without = table.row_losses(with_item(rules, place, replace), with_item(losses, place, replace))
+        after = table.row_losses(with_item(rules, place, replace, RULES[-1]), with_item(losses, place, replace, own))
+        gains = decided.gains(np.array(losses), place, replace, own, table.hits(RULES[-1]))
+        assert np.array_equal(np.bincount(gains.rows, gains.values, ROWS), without - after) and gains.values.all()
+        if replace:
+            assert decided.deletion_losses(np.array(losses))[place] == (without - before).sum()
 
 
-@pytest.mark.parametrize(("fixed", "sign"), [(-1, 1.0), (-1, -1.0), (7, 1.0), (7, -1.0)])
-def test_screening_comes_close_to_each_anchors_best_cut(fixed, sign):
-    random = np.random.default_rng(0)
-    X = random.normal(size=(1000, 4))
-    table, sketch = cdist(X[:300], X).astype(np.float32), Sketch.empty(random.integers(3, size=300), 1000)
-    transpose_top_bits(table.view(np.uint32), sketch.anchors, sketch.bits, 0, 1000)
-    rows = np.sort(random.choice(1000, 777, replace=False)).astype(np.uint32)
-    worth = np.where(X[rows, 0] > 0.3, 1, -1).astype(np.float32)
-    base = table[sketch.anchors[fixed], rows] if fixed >= 0 else 0
-    scores = sign * (table[sketch.anchors][:, rows] - base)
-    exact = worth[scores.argsort(axis=1)].cumsum(axis=1).max(axis=1).clip(0)
-    together, scattered = np.arange(8, 300, dtype=np.uint32), np.arange(8, 300, 41, dtype=np.uint32)
-    found = screen(sketch.bits, rows, worth, fixed, sign, together)
-    assert np.abs(found - exact[together]).mean() < 0.03 * exact.max()
-    assert np.array_equal(screen(sketch.bits, rows, worth, fixed, sign, scattered), found[::41])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rule_is_placed_where_it_saves_most(seed):
+    table, rules, new = Table(seed), RULES[:seed], RULES[-1]
+    editor = ListEditor(table.rows, OBJECTIVE, rules)
+
+    def cost(rules, outputs):
+        prices = sum(price_of(rule, editor.prices[output]) for rule, output in zip(rules, outputs, strict=False))
+        return table.row_losses(rules, 1 - np.eye(CLASSES)[outputs]).sum() + prices
+
+    outputs, savings = editor.outputs.tolist(), {}
+    for place, replace in [*((at, False) for at in range(seed + 1)), *((at, True) for at in range(seed))]:
+        edited = with_item(rules, place, replace, new)
+        taken = table.first(edited) == place
+        output = np.bincount(table.labels[taken], table.weights[taken], CLASSES).argmax()
+        savings[place, replace] = cost(rules, outputs) - cost(edited, with_item(outputs, place, replace, output))
+    best = editor.best_placement(new)
+    assert best.saving == pytest.approx(savings[best.place, best.replace]) == pytest.approx(max(savings.values()))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_patterns_stand_for_their_rows_however_those_are_sharded(seed):
+    table, rules, offers = Table(seed), RULES[:4], RULES[4:]
+    decided = DecidedRows.of(list(map(table.hits, rules)), table.labels, table.weights)
+
+    def patterns(rows):
+        return Patterns.of(DecidedRows(*(each[rows] for each in decided)), [table.fired[rule][rows] for rule in offers])
+
+    whole, merged = (
+        patterns(slice(None)),
+        Patterns.merged([patterns(slice(*ends)) for ends in [(7,), (7, 7), (7, ROWS)]]),
+    )
+    assert np.array_equal(whole.keys, merged.keys) and np.array_equal(whole.weights, merged.weights)
+    on_rows, on_patterns = (
+        ListEditor(rows, OBJECTIVE, rules) for rows in (table.rows, whole.as_rows(rules, offers, np.ones(CLASSES)))
+    )
+    assert on_rows.scored() == on_patterns.scored()
+    assert list(map(on_rows.best_placement, offers)) == list(map(on_patterns.best_placement, offers))
+
+
+def test_a_small_stratum_is_sampled_whole():
+    counts = np.array([1_000_000, 40_000, 17, 0])
+    strides = sampling_strides(counts, 5000)
+    assert strides[2] == 1 < strides[1] < strides[0] and (counts / strides).sum() == pytest.approx(5000, rel=0.05)
+
+
+def whole_numbers(rows):
+    X = np.random.default_rng(0).integers(12, size=(rows, 4))
+    return X, (X[:, 0] + X[:, 1] * (X[:, 2] > 4)) % 12 // 3
+
+
+@pytest.mark.parametrize(
+    ("make", "kinds", "sample"),
+    [
+        (patients, "auto", None),
+        (disc, ("ball", "hole", "halfspace"), None),
+        (whole_numbers, "auto", None),
+        (patients, ("threshold", "set"), 800),
+        (whole_numbers, "threshold", 800),
+    ],
+)
+def test_the_list_fires_as_the_search_believed(make, kinds, sample, monkeypatch):
+    results, run = [], searching._Refinement.run
+    monkeypatch.setattr(searching._Refinement, "run", lambda *given: results.append(run(*given)) or results[-1])
+    with sample_of(sample):
+        model = DecisionListMachine(kinds=kinds, max_rules=10).fit(*make(2000)).model_
+    assert model.rules and results[0].found.totals == model.training.search_counts
