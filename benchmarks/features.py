@@ -1,11 +1,21 @@
 """Every feature through Python, the command line and a 2-worker cluster, beside a peer or a floor.
 
-python benchmarks/features.py [NAME...] [--list] [--python-only]
+    python benchmarks/features.py [NAME...] [--list] [--python-only]
 
-A NAME selects the rows whose names contain it. Times are in seconds, on the large input, once compiled. Python gets
-the rows in memory; the command and the cluster read them from a file. The command's time includes starting Python, and
-the memory is the peak of its process. Growth is Python's time over its time on a tenth of the input. The ratio is
-Python's time over the peer's, on the clock and then in CPU time.
+A NAME selects a section, or the rows whose names contain it.
+
+    default   2 min     the default, its kinds of test and its ways of selecting a list
+    study     2 min     certificates, risk, recall, groups and weights
+    tables    2 min     many classes, categories, dates, text and wide tables
+    metrics   1 min     the other metrics
+    greedy    1.5 min   the paper's machines
+    online    1 min     the on-line learners
+    use       1.5 min   what is done with a fitted list
+
+With --python-only, each takes about a third of that. Times are in seconds, on the large input, once compiled. Python
+gets the rows in memory; the command and the cluster read them from a file. The command's time includes starting Python,
+and the memory is the peak of its process. Growth is Python's time over its time on a tenth of the input. The ratio is
+Python's time over the peer's. The cluster has a table of its own, which comes last.
 """
 
 import argparse
@@ -15,6 +25,7 @@ import sys
 import tempfile
 import time
 import traceback
+import warnings
 from collections.abc import Callable
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -26,8 +37,7 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 import psutil
-from common import header, row, split, timed
-from numba.core import event
+from common import documents, header, markers, once_compiled, row, split, timed, warm_up
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, make_classification, make_regression
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -53,12 +63,11 @@ def wide(columns):
     return X, (X[:, :3].sum(axis=1) > 0).astype(int)
 
 
-def documents(rows):
-    """About 40 of 20,000 words each, with frequencies that fall off as in text."""
-    random = np.random.default_rng(1)
-    words = (20_000 ** random.random((rows, 40))).astype(np.int32) - 1
-    X = sparse.csr_matrix((np.ones(words.size), (np.arange(rows).repeat(40), words.ravel())), (rows, 20_000))
-    return X, (X[:, 1:20:2].sum(axis=1).A1 > X[:, 2:21:2].sum(axis=1).A1 + 1).astype(int)
+def visits(rows):
+    """Five rows for each subject, with a weight for each row."""
+    X, y = clusters(rows)
+    frame = pd.DataFrame(X).add_prefix("x")
+    return frame.assign(subject=np.random.default_rng(1).permutation(rows) // 5, weight=1.0 + np.arange(rows) % 3), y
 
 
 def distances(rows):
@@ -69,7 +78,7 @@ def distances(rows):
 def public(name):
     def first_rows(rows):
         frame = split(name)[0][:rows]
-        texts = frame.drop(columns="label").select_dtypes(exclude="number")
+        texts = frame.drop(columns="label").select_dtypes(exclude=("number", "datetime"))
         return frame.drop(columns="label").astype(dict.fromkeys(texts, "category")), frame["label"].to_numpy()
 
     return first_rows
@@ -81,8 +90,10 @@ MAKERS = {
     "linear": lambda rows: make_regression(rows, 20, noise=50, random_state=1),
     "wide": wide,
     "sparse": documents,
+    "markers": lambda columns: markers(600, columns),
+    "visits": visits,
     "distances": distances,
-    **{name: public(name) for name in ("adult", "skin", "shuttle", "letter")},
+    **{name: public(name) for name in ("adult", "skin", "shuttle", "letter", "flights")},
 }
 
 
@@ -124,7 +135,7 @@ def boosted(data):
 @cache
 def fitted(data):
     """A list from the input's file, also saved for the commands."""
-    model = DecisionListMachine(max_rules=12, candidates=64, scale="none").fit(data.path, data.label)
+    model = DecisionListMachine(max_rules=12, kinds=("threshold", "sum")).fit(data.path, data.label)
     model.save(data.path.with_suffix(".json"))
     return model
 
@@ -142,6 +153,8 @@ PEERS = {
     "boosting's predict": lambda data: boosted(data).predict(data.X),
     "floor: product of all pairs": all_pairs,
     "floor: our predict": lambda data: fitted(data).predict(data.X),
+    "floor: our default": fitting(DecisionListMachine()),
+    "floor: our default, without the date": lambda data: DecisionListMachine().fit(data.X, data.y, ignore=["date"]),
 }
 
 
@@ -155,74 +168,110 @@ class Feature(NamedTuple):
     prepare: Callable = lambda data: None
 
 
-def fit(data="clusters", size=10_000, peer="boosting", estimator=DecisionListMachine, **settings):
-    learner = {PNormPerceptron: "perceptron", OnlineRidge: "ridge"}.get(estimator)
+def as_flag(name, value):
+    flag = f"--{FLAG_NAMES.get(name, name).replace('_', '-')}"
+    if isinstance(value, dict):
+        return [flag, ",".join(f"{key}={item}" for key, item in value.items())]
+    return [flag] if value is True else [flag, ",".join(map(str, np.ravel(value)))]
+
+
+def fit(data="clusters", size=10_000, peer="boosting", estimator=DecisionListMachine, keywords=None, **settings):
+    """`keywords` are those of the method `fit`."""
+    learner, keywords = {PNormPerceptron: "perceptron", OnlineRidge: "ridge"}.get(estimator), keywords or {}
     flags = ["online", "--learner", learner] if learner else ["train"]
-    for name, value in settings.items():
-        flags += [f"--{name.replace('_', '-')}", *([] if value is True else [",".join(map(str, np.ravel(value)))])]
+    flags += [word for setting in (settings | keywords).items() for word in as_flag(*setting)]
     return Feature(
         data,
         size,
         peer,
-        lambda _, X, y: estimator(**settings).fit(X, y),
+        lambda _, X, y: estimator(**settings).fit(X, y, **keywords),
         lambda given: [*flags, given.path, "--label", given.label, "-o", FOLDER / "model.json"],
     )
 
 
-def use(run, command, *flags, peer="floor: our predict"):
+def use(run, command, *flags, peer="floor: our predict", reads_rows=True):
     return Feature(
         "clusters",
-        1_000_000,
+        500_000,
         peer,
         lambda data, X, y: run(fitted(data), X, y),
-        lambda data: [command, data.path.with_suffix(".json"), data.path, *flags],
+        lambda data: command and [command, data.path.with_suffix(".json"), *[data.path] * reads_rows, *flags],
         lambda data: (fitted(data), boosted(data)),
     )
 
 
+FLAG_NAMES = {"sample_weight": "weight"}
 GREEDY = {"search": "greedy", "kinds": ("ball", "hole"), "max_rules": 30}
-PAIRS, OUT = "floor: product of all pairs", FOLDER / "predictions.csv"
-FEATURES = {
-    "default": fit(),
-    "default, many rows": fit(size=300_000),
-    **{f"kind {kind}": fit(kinds=(kind,)) for kind in ("ball", "hole", "halfspace")},
-    "kind threshold": fit(size=50_000, peer="tree", kinds=("threshold",)),
-    **{f"metric {metric}": fit(metric=metric) for metric in ("manhattan", "cosine", "rbf", "poly")},
-    "metric precomputed": fit("distances", 4000, "SVC, precomputed", metric="precomputed"),
-    "greedy, all kinds": fit(search="greedy", max_rules=30),
-    "greedy, exact balls": fit(size=20_000, peer=PAIRS, candidates="all", penalty=4, scale="none", **GREEDY),
-    "greedy, exact half-spaces": fit(size=500, search="greedy", kinds=("halfspace",), candidates="all", penalty=4),
-    "greedy, constrained": fit(constrained=True, **GREEDY),
-    "set covering machine": fit(estimator=SetCoveringMachine, form="auto"),
-    "select theorem1": fit(select="theorem1", **GREEDY),
-    "select cv": fit(size=3000, select="cv"),
-    "select cv, greedy": fit(size=3000, select="cv", **GREEDY),
-    "select none": fit(select="none", max_rules=30),
-    "ten classes": fit("ten classes", 5000),
-    "letter, 26 classes": fit("letter", 16_000),
-    "adult, categorical": fit("adult", 39_000),
-    "skin, duplicates": fit("skin", 196_000),
-    "shuttle, heavy tails": fit("shuttle", 46_400),
-    "sparse": fit("sparse", 10_000, "LinearSVC"),
-    "wide": fit("wide", 100_000, "random forest"),
-    "on-line perceptron": fit(size=1_000_000, peer="Perceptron, one pass", estimator=PNormPerceptron),
-    "on-line perceptron, rbf": fit(peer="SVC", estimator=PNormPerceptron, kernel="rbf"),
-    "on-line ridge": fit("linear", 300_000, "Ridge", OnlineRidge),
-    "on-line ridge, rbf": fit("linear", 3000, "KernelRidge", OnlineRidge, kernel="rbf"),
-    "predict": use(lambda model, X, _: model.predict(X), "predict", "-o", OUT, peer="boosting's predict"),
-    "explain": use(lambda model, X, _: model.explain(X), "predict", "--explain", "-o", OUT),
-    "evaluate": use(lambda model, X, y: model.score(X, y), "evaluate"),
-    "verify": use(lambda model, X, y: model.verify(X, y), "verify"),
-    "report": use(lambda model, X, y: model.report(FOLDER / "page.html", X, y), "report", "-o", FOLDER / "page.html"),
+PAIRS, DEFAULT = "floor: product of all pairs", "floor: our default"
+OUT, PAGE = FOLDER / "predictions.csv", FOLDER / "page.html"
+BY_SUBJECT = {"groups": "subject", "ignore": ["weight"]}
+SECTIONS = {
+    "default": {
+        "few rows": fit(size=1000),
+        "middling rows": fit(),
+        "many rows": fit(size=300_000),
+        **{f"kind {kind}": fit(kinds=(kind,)) for kind in ("sum", "ball", "hole", "halfspace")},
+        "kind threshold": fit(size=50_000, peer="tree", kinds=("threshold",)),
+        "kind set": fit("adult", 39_000, "boosting", kinds=("set",)),
+        "one test in a rule": fit(peer=DEFAULT, max_tests=1),
+        "select cv": fit(peer=DEFAULT, select="cv"),
+        "select none": fit(select="none", max_rules=30),
+    },
+    "study": {
+        "certify held-out": fit(size=1000, peer=DEFAULT, certify="held-out"),
+        "certify compression": fit(peer=DEFAULT, certify="compression"),
+        "objective risk": fit(peer=DEFAULT, objective="risk"),
+        "objective risk, many rows": fit(size=300_000, peer=DEFAULT, objective="risk", max_rules=15),
+        "min_recall": fit(peer=DEFAULT, min_recall={1: 0.8}),
+        "min_recall, many rows": fit(size=300_000, peer=DEFAULT, min_recall={1: 0.8}),
+        "class_weight": fit("shuttle", 46_400, DEFAULT, class_weight="balanced"),
+        "groups": fit("visits", 10_000, DEFAULT, keywords=BY_SUBJECT),
+        "sample_weight": fit("visits", 10_000, DEFAULT, keywords={"sample_weight": "weight", "ignore": ["subject"]}),
+    },
+    "tables": {
+        "ten classes": fit("ten classes", 5000),
+        "letter, 26 classes": fit("letter", 16_000),
+        "adult, categorical": fit("adult", 39_000),
+        "skin, duplicates": fit("skin", 196_000),
+        "shuttle, heavy tails": fit("shuttle", 46_400),
+        "flights, a kept date": fit("flights", 50_000, f"{DEFAULT}, without the date", keywords={"keep": ["date"]}),
+        "sparse": fit("sparse", 10_000, "LinearSVC"),
+        "wide": fit("wide", 50_000, "random forest"),
+        "markers": fit("markers", 50_000, "random forest"),
+    },
+    "metrics": {
+        **{f"metric {metric}": fit(metric=metric) for metric in ("manhattan", "cosine", "rbf", "poly")},
+        "metric precomputed": fit("distances", 4000, "SVC, precomputed", metric="precomputed"),
+    },
+    "greedy": {
+        "all four kinds": fit(search="greedy", max_rules=30),
+        "exact balls": fit(size=20_000, peer=PAIRS, candidates="all", penalty=4, scale="none", **GREEDY),
+        "exact half-spaces": fit(size=500, search="greedy", kinds=("halfspace",), candidates="all", penalty=4),
+        "constrained": fit(constrained=True, **GREEDY),
+        "set covering machine": fit(estimator=SetCoveringMachine, form="auto"),
+        "select theorem1": fit(select="theorem1", **GREEDY),
+        "select cv among penalties": fit(size=3000, select="cv", **GREEDY),
+    },
+    "online": {
+        "perceptron": fit(size=500_000, peer="Perceptron, one pass", estimator=PNormPerceptron),
+        "perceptron, rbf": fit(peer="SVC", estimator=PNormPerceptron, kernel="rbf"),
+        "perceptron, groups": fit("visits", 100_000, "Perceptron, one pass", PNormPerceptron, BY_SUBJECT),
+        "ridge": fit("linear", 300_000, "Ridge", OnlineRidge),
+        "ridge, rbf": fit("linear", 3000, "KernelRidge", OnlineRidge, kernel="rbf"),
+    },
+    "use": {
+        "predict": use(lambda model, X, _: model.predict(X), "predict", "-o", OUT, peer="boosting's predict"),
+        "predict_proba": use(lambda model, X, _: model.predict_proba(X), None),
+        "explain": use(lambda model, X, _: model.explain(X), "predict", "--explain", "-o", OUT),
+        "evaluate": use(lambda model, X, y: model.score(X, y), "evaluate"),
+        "verify": use(lambda model, X, y: model.verify(X, y), "verify"),
+        "report": use(lambda model, X, y: model.report(PAGE, X, y), "report", "-o", PAGE),
+        "rules_frame": use(lambda model, *_: model.rules_frame(), "show", reads_rows=False),
+        "plot": use(lambda model, *_: model.plot().savefig(FOLDER / "list.png"), None),
+        "to_sql": use(lambda model, *_: model.to_sql(), "export", "--to", "sql", reads_rows=False),
+        "to_python": use(lambda model, *_: model.to_python(), "export", "--to", "python", reads_rows=False),
+    },
 }
-
-
-def measured(function):
-    """Its seconds on the clock and of CPU time, in a run that compiled nothing."""
-    with event.install_recorder("numba:compile") as compiled:
-        cpu = time.process_time()
-        seconds = timed(function)[0]
-    return measured(function) if compiled.buffer else (seconds, time.process_time() - cpu)
 
 
 def run_command(arguments):
@@ -242,38 +291,38 @@ def run_command(arguments):
 
 
 @cache
-def peer_times(peer, data):
-    return measured(lambda: PEERS[peer](data))
+def peer_seconds(peer, data):
+    return once_compiled(PEERS[peer], data).seconds
 
 
-def on_this_machine(feature, with_command):
-    small, large = made(feature.data, feature.size // 10), made(feature.data, feature.size)
+def on_this_machine(name, feature, with_command):
+    """Prints the feature's row, and returns Python's time."""
+    small, large = made(feature.data, max(200, feature.size // 10)), made(feature.data, feature.size)
     feature.prepare(small), feature.prepare(large)
-    tenth, _ = measured(lambda: feature.run(small, small.X, small.y))
-    if tenth < 2:  # loading the kernels may be much of that
-        tenth, _ = measured(lambda: feature.run(small, small.X, small.y))
-    seconds, cpu = measured(lambda: feature.run(large, large.X, large.y))
-    peer, peer_cpu = peer_times(feature.peer, large)
-    cells = {
-        "input": "{:,} x {:,}".format(*large.X.shape),
-        "a tenth": f"{tenth:.3f}",
-        "Python": f"{seconds:.2f}",
-        "growth": f"{seconds / tenth:.1f}",
-        "peer": feature.peer,
-        "its time": f"{peer:.2f}",
-        "ratio": f"{seconds / peer:.2f}",
-        "CPU time": f"{cpu:.2f}",
-        "CPU ratio": f"{cpu / peer_cpu:.2f}",
-    }
-    if with_command:
-        seconds, peak = run_command(feature.command(large))
-        cells |= {"command": f"{seconds:.2f}", "peak MB": f"{peak / 1e6:,.0f}"}
-    return cells
+    tenth = once_compiled(feature.run, small, small.X, small.y).seconds
+    if tenth < 1:  # loading the kernels may be much of that
+        tenth = once_compiled(feature.run, small, small.X, small.y).seconds
+    seconds, peer = once_compiled(feature.run, large, large.X, large.y).seconds, peer_seconds(feature.peer, large)
+    cells = [
+        f"{tenth:.3f}",
+        f"{seconds:.2f}",
+        f"{seconds / tenth:.1f}",
+        feature.peer,
+        f"{peer:.2f}",
+        f"{seconds / peer:.2f}",
+    ]
+    if with_command and (arguments := feature.command(large)):
+        command_seconds, peak = run_command(arguments)
+        cells += [f"{command_seconds:.2f}", f"{peak / 1e6:,.0f}"]
+    elif with_command:
+        cells += ["none", ""]
+    row(name, "{:,} x {:,}".format(*large.X.shape), *cells)
+    return seconds
 
 
 def on_the_cluster(feature, size):
     data = made(feature.data, size)
-    return f"{timed(lambda: feature.run(data, data.path, data.label))[0]:.2f}"
+    return timed(lambda: feature.run(data, data.path, data.label))[0]
 
 
 @contextmanager
@@ -291,31 +340,36 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--list", action="store_true", help="print the names of the rows")
     parser.add_argument("--python-only", action="store_true", help="leave out the command and the cluster")
-    arguments = parser.parse_args()
-    chosen = {name: each for name, each in FEATURES.items() if any(part in name for part in arguments.names or [""])}
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the inputs, for a quick try of the script")
+    options = parser.parse_args()
+    chosen = {
+        f"{section}: {name}": feature._replace(size=max(200, round(feature.size * options.scale)))
+        for section, features in SECTIONS.items()
+        for name, feature in features.items()
+        if any(part == section if part in SECTIONS else part in name for part in options.names or [""])
+    }
     if not chosen:
         parser.error("no row has such a name; see --list")
-    if arguments.list:
+    if options.list:
         print(*chosen, sep="\n")
         return
-    results, failed = {}, []
+    warnings.simplefilter("ignore", UserWarning)  # the reader's notes would break up the tables
+    warm_up()
+    in_python, failed = {}, []
+    command_columns = () if options.python_only else ("command", "peak MB")
+    header("feature", "input", "a tenth", "Python", "growth", "peer", "its time", "ratio", *command_columns)
     for name, feature in chosen.items():
         with reporting(name, failed):
-            results[name] = on_this_machine(feature, not arguments.python_only)
-            print(name, *results[name].values(), sep="  ", file=sys.stderr, flush=True)
-    if results and not arguments.python_only:
+            in_python[name] = on_this_machine(name, feature, not options.python_only)
+    if in_python and not options.python_only:
+        print()
+        header("feature", "Python", "two workers", "difference")
         with connect(2):
-            first = chosen[next(iter(results))]
-            with reporting("the workers' first fit", failed):  # it imports the package, and is not timed
-                on_the_cluster(first, first.size // 10)
-            for name, cells in results.items():
-                cells["cluster"] = "failed"
+            on_the_cluster(fit(), 4000)  # the workers import the package
+            for name, seconds in in_python.items():
                 with reporting(f"{name}, on the cluster", failed):
-                    cells["cluster"] = on_the_cluster(chosen[name], chosen[name].size)
-                    print(name, "on the cluster:", cells["cluster"], file=sys.stderr, flush=True)
-    header("feature", *next(iter(results.values()), ()))
-    for name, cells in results.items():
-        row(name, *cells.values())
+                    on_workers = on_the_cluster(chosen[name], chosen[name].size)
+                    row(name, f"{seconds:.2f}", f"{on_workers:.2f}", f"{on_workers - seconds:+.2f}")
     if failed:
         sys.exit(f"failed: {'; '.join(failed)}")
 
