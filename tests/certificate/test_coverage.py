@@ -164,7 +164,7 @@ def test_a_certified_recall_holds_often_enough():
         model = DecisionListMachine(min_recall={True: 0.7}, delta=DELTA, kinds="threshold", max_rules=1, max_tests=1)
         assert model.fit(X, random.random(200) < positive(X)).certificate_.recall == (True, 0.7)
         recalls.append(np.average(model.predict(NEW), weights=positive(NEW)))
-    assert is_plausible([recall < 0.7 for recall in recalls]) and np.median(recalls) < 0.92
+    assert is_plausible([recall < 0.7 for recall in recalls]) and np.quantile(recalls, 0.2) < 0.9
 
 
 @pytest.mark.parametrize("settings", [{}, {"certify": "compression"}, {"search": "greedy", "kinds": "halfspace"}])

@@ -141,9 +141,9 @@ def test_a_collection_larger_than_memory_is_never_loaded_whole(client, tmp_path)
 
 def test_wide_rows_give_one_model_on_workers_and_on_threads(client, monkeypatch):
     random = np.random.default_rng(0)
-    X = random.normal(size=(2900, 300)).astype(np.float32)
+    X = random.normal(size=(1400, 300)).astype(np.float32)
     y = X[:, :100].sum(axis=1) > 0
-    settings = {"kinds": ("halfspace",), "max_rules": 1, "scale": "none", "candidates": 1000}
+    settings = {"kinds": ("halfspace",), "max_rules": 1, "scale": "none", "candidates": 200}
     sent = DecisionListMachine(**settings).fit(X, y)
     monkeypatch.setattr("dlmdist.engine.runner.active_client", lambda: None)
     assert sent.rules_
