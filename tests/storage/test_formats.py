@@ -79,7 +79,7 @@ def test_a_stored_list_gives_float32_the_same_predictions(folder, name):
     assert (model.apply(rows.astype({"size": "f4", "mass": "f4", "noise": "f4"})) == model.apply(rows)).all()
 
 
-@pytest.mark.parametrize(("folder", "name"), product("12", ["default", "greedy", "conjunction"]))
+@pytest.mark.parametrize(("folder", "name"), [*product("12", ["default", "greedy", "conjunction"])])
 def test_an_edit_with_a_new_checksum_does_not_verify(folder, name, tmp_path):
     model = load(STORED / folder / f"{name}.json").model_
     for edited in (
