@@ -154,7 +154,7 @@ class _Refinement:
             lines, shards = hold_shards(
                 problem, self.sample, self.geometry.metric, start.rules, store, table, problem.codes_fit
             )
-            checkpoint = self._checkpoint("all rows", objective, table)
+            checkpoint = self._checkpoint("all rows", objective, table, problem.split.held_out)
             return AllRowsSearch(problem, objective, on_sample, lines, shards).run(start.rules, checkpoint)
 
     def _checkpoint(self, stage: str, objective: Objective, *more: object) -> Checkpoint:
