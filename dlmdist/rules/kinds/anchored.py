@@ -7,8 +7,8 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import Slot
-from dlmdist.rules.kinds.test import CUT_NATS, Offer, Test
+from dlmdist.rules.kinds.slot import CUT_NATS, Slot
+from dlmdist.rules.kinds.test import Offer, Test
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.metric import is_dense
 from dlmdist.scores.sample import AnchorPool, CodedSample

@@ -16,6 +16,8 @@ from dlmdist.tune import T
 if TYPE_CHECKING:
     from dlmdist.rules.kinds.test import Test
 
+CUT_NATS = 1.5
+"""About how much freedom to fit noise the choice of a cut gives."""
 _FEWEST_SCREENED, _SCREENED_SHARE, _SCREENED_CELLS = int(T("screened", 1500)), T("screened_share", 0.15), 1 << 19
 """Kinds compare their candidates on this share of the sample, but on no fewer rows than the first number, and
 otherwise on no more cells than the last. The winners' cuts are then tuned on all its rows."""
@@ -30,6 +32,8 @@ class Prices:
     columns: int
     anchors: int
     """How many columns and anchors the search may choose from."""
+    flags: frozenset[int]
+    """The columns that have only two values."""
     code_length: Callable[["Test"], float] | None = None
     """With the compression certificate, a test's nats are those of its code."""
     _known: dict["Test", float] = field(default_factory=dict, compare=False)
@@ -37,7 +41,8 @@ class Prices:
     def of(self, test: "Test") -> float:
         if (price := self._known.get(test)) is None:
             nats = test.freedom(self.columns, self.anchors) if self.code_length is None else self.code_length(test)
-            price = self._known[test] = self.per_size * test.size + self.per_nat * nats
+            price = self.per_size * test.size + self.per_nat * nats
+            price = self._known[test] = max(price, test.least_tests(self.flags) * self.unit)
         return price
 
     def estimate(self, size: float, freedom: float) -> float:
@@ -47,7 +52,7 @@ class Prices:
     @cached_property
     def unit(self) -> float:
         """About the price of a plain threshold."""
-        return self.estimate(1, math.log(8 * self.columns))
+        return self.estimate(1, math.log(2 * self.columns) + CUT_NATS)
 
 
 @dataclass

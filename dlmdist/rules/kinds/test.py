@@ -10,16 +10,13 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import Prices, Slot
+from dlmdist.rules.kinds.slot import CUT_NATS, Prices, Slot
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.cuts import best_cut
 from dlmdist.scores.decimals import decimal_parts
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample, Lines
 from dlmdist.scores.sources import ScoreSource
-
-CUT_NATS = 1.5
-"""About how much freedom to fit noise the choice of a cut gives."""
 
 
 class Offer(NamedTuple):
@@ -100,6 +97,10 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def freedom(self, columns: int, anchors: int) -> float:
         """Roughly the logarithm of the number of tests like it, with this many columns and anchors to choose from."""
         return math.log(2 * columns) + CUT_NATS
+
+    def least_tests(self, flags: frozenset[int]) -> float:
+        """It costs no less than this many plain tests, if these columns have only two values."""
+        return 0.0
 
     @classmethod
     def suits(cls, sample: CodedSample) -> bool:

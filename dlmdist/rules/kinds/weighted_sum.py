@@ -9,8 +9,8 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import Prices, Slot
-from dlmdist.rules.kinds.test import CUT_NATS, Offer, Test
+from dlmdist.rules.kinds.slot import CUT_NATS, Prices, Slot
+from dlmdist.rules.kinds.test import Offer, Test
 from dlmdist.scores import regression
 from dlmdist.scores.decimals import decimal_parts, rounded
 from dlmdist.scores.gains import Gains
@@ -61,6 +61,10 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
 
     def freedom(self, columns: int, anchors: int) -> float:
         return _freedom(len(self.columns), columns)
+
+    def least_tests(self, flags: frozenset[int]) -> float:
+        """`a + b > 1.5` on two flags is `a and b` in disguise, so it must not be the cheaper of the two."""
+        return 1.1 * len(flags.intersection(self.columns)) if len(self.columns) <= _SHORT_TERMS else 0.0
 
     @classmethod
     def suits(cls, sample: CodedSample) -> bool:

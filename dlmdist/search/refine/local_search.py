@@ -18,7 +18,7 @@ from dlmdist.tune import T
 class Schedule:
     """How hard the search tries."""
 
-    insertions: int = int(T("insertions", 2))
+    insertions: int = int(T("insertions", 3))
     """New rules that a round proposes, besides one for every two classes and one for every eight rules."""
     polished: int = int(T("polished", 12))
     """A round polishes this many rules, or a third of a longer list."""
@@ -32,8 +32,22 @@ class Schedule:
     rounds: int = int(T("rounds", 60))
     """Or after this many rounds in all."""
 
+    first_cautions: tuple[float, ...] = eval(__import__("os").environ.get("CAUT", "(4, 4, 2)"))
+    """In the first rounds, a row that loses counts this many times. Small pure rules leave room for each other, where
+    one broad rule would hide them all."""
+    later_caution: float = T("later", 0.25)
+    """This share of the later rounds is as cautious with new rules as the first."""
+
+    def with_caution(self, requests: list[Request], state: "SearchState", dice: random.Random) -> list[Request]:
+        if state.round < len(self.first_cautions):
+            return [request._replace(caution=self.first_cautions[state.round]) for request in requests]
+        caution = T("caution", 4) if dice.random() < self.later_caution else 1.0
+        return [request if request.replace else request._replace(caution=caution) for request in requests]
+
     def scaled(self, effort: float) -> "Schedule":
-        return replace(self, patience=max(2, round(self.patience * effort)), rounds=max(3, round(self.rounds * effort)))
+        """With less effort it also starts without caution, since such a search mostly goes on from a list."""
+        patience, rounds = max(2, round(self.patience * effort)), max(3, round(self.rounds * effort))
+        return replace(self, patience=patience, rounds=rounds, first_cautions=self.first_cautions * (effort >= 1))
 
 
 @dataclass(frozen=True)
@@ -57,7 +71,10 @@ class SearchState:
         return min(self.best_by_size.values(), key=ScoredList.rank)
 
     def is_done(self, schedule: Schedule) -> bool:
-        return self.round >= schedule.rounds or self.round - self.last_gain >= schedule.patience
+        return (
+            self.round >= schedule.rounds
+            or self.round - max(self.last_gain, len(schedule.first_cautions)) >= schedule.patience
+        )
 
     def after(self, before: ScoredList, found: ScoredList, schedule: Schedule) -> "SearchState":
         """The state after a round that turned the list `before` into `found`."""
@@ -73,17 +90,10 @@ def refine_round(
     """One round. Without a runner it all runs on the spot, with the same result."""
     runner = runner or Runner(threads=1, local=True)
     dice, start = random.Random(f"{seed} {state.round}"), state.current
-    if state.stalled:
+    if state.stalled and state.round > len(schedule.first_cautions):
         start = start if start.cost < state.best.cost + schedule.slack * start.unit_price else state.best
         start = runner.call(score, sample, objective, _kicked(start.rules, schedule, dice))
-    requests = requests_for(start, objective, schedule, dice)
-    if state.round < T("cautious", 6):
-        extra = [
-            r for _ in range(int(T("more", 0))) for r in requests_for(start, objective, schedule, dice) if not r.replace
-        ]
-        requests = [r._replace(caution=T("caution", 8)) for r in requests + extra]
-    elif dice.random() < T("later", 0.3):
-        requests = [r._replace(caution=T("caution", 8)) if not r.replace else r for r in requests]
+    requests = schedule.with_caution(requests_for(start, objective, schedule, dice), state, dice)
     offers = [proposal.tests for proposal in gather_proposals(runner, sample, objective, start.rules, requests)]
     return state.after(start, runner.call(_take, sample, objective, start.rules, offers), schedule)
 
@@ -150,6 +160,6 @@ def _take(sample: CodedSample, objective: Objective, rules: Sequence[Tests], off
 
 def _kicked(rules: Sequence[Tests], schedule: Schedule, dice: random.Random) -> list[Tests]:
     kept = list(rules)
-    for _ in range(min(len(kept), dice.randint(1, schedule.most_kicked))):
+    for _ in range(min(len(kept), dice.randint(1, min(schedule.most_kicked, 1 + len(kept) // 4)))):
         del kept[dice.randrange(len(kept))]
     return kept

@@ -17,11 +17,11 @@ from dlmdist.tune import T
 Tests = tuple[AnyTest, ...]
 """A rule in the search. Its output is always the best one for the rows that it decides."""
 
-_LEAST_PRICE, _PRICE_PER_ROOT_ERROR = T("floor", 0.3), T("beta", 0.16)
+_LEAST_PRICE, _PRICE_PER_ROOT_ERROR = T("floor", 0.3), T("beta", 0.18)
 """A plain test must save this many errors, plus this times the root of the errors that involve its rule's class."""
 _MANY_ERRORS, _DAMPING = 5000, T("damping", 0.23)
 """Beyond so many errors, the price grows with a power that is this much lower, since a rule covers few of them."""
-_LUCK_PER_NAT = T("alpha", 0.25)
+_LUCK_PER_NAT = T("alpha", 0.5)
 """And this many for each nat of freedom, over ln(1 / error rate): the noisier the labels, the luckier a search."""
 _RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = T("risk_root", 0.05), T("risk_nat", 0.8)
 """The same two prices, in log loss."""
@@ -49,6 +49,8 @@ class Objective:
     columns: int
     anchors: int
     """How many columns and anchors a test may choose from."""
+    flags: frozenset[int] = frozenset()
+    """The coded columns that have only two values."""
     risk: bool = False
     """Whether the loss is the log loss of each rule's class frequencies, and not the number of errors."""
     only_output: int | None = None
@@ -110,7 +112,7 @@ class Objective:
         per_size = self.price_factor * (_LEAST_PRICE * one_error + _PRICE_PER_ROOT_ERROR * noise)
         per_nat = self.price_factor * _LUCK_PER_NAT * one_error / surprise
         pairs = zip(per_size.tolist(), per_nat.tolist(), strict=True)
-        return [Prices(*pair, self.columns, self.anchors) for pair in pairs]
+        return [Prices(*pair, self.columns, self.anchors, self.flags) for pair in pairs]
 
     def _risk_prices(self, totals: np.ndarray, row_weights: np.ndarray) -> list[Prices]:
         by_class = totals.sum(axis=0)
@@ -119,7 +121,7 @@ class Objective:
         per_size = self.price_factor * _RISK_PRICE_PER_ROOT_ROW * math.sqrt(impurity.sum() * one_row)
         per_nat = self.price_factor * _RISK_PRICE_PER_NAT * one_row
         code_length = None if self.compression is None else self.compression.code.test_nats
-        return [Prices(per_size, per_nat, self.columns, self.anchors, code_length)] * self.classes
+        return [Prices(per_size, per_nat, self.columns, self.anchors, self.flags, code_length)] * self.classes
 
     def _assess_by_bound(
         self, terms: CompressionTerms, rules: Sequence[Tests], outputs: np.ndarray, rate: float, weight: float
@@ -130,7 +132,9 @@ class Objective:
         ahead = min(kl_bound(rate, (nats + _NATS_AHEAD) / terms.rows), 0.9999)
         odds_ratio = max(ahead * (1 - rate) / (rate * (1 - ahead)), 1.0001)
         per_nat = self.price_factor * weight / (terms.rows * math.log(odds_ratio))
-        prices = Prices(per_nat * T("c_size", 1.0), per_nat, self.columns, self.anchors, terms.code.test_nats)
+        prices = Prices(
+            per_nat * T("c_size", 1.0), per_nat, self.columns, self.anchors, self.flags, terms.code.test_nats
+        )
         return cost, [prices] * self.classes
 
 

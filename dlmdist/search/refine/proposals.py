@@ -15,9 +15,9 @@ from dlmdist.search.refine.editor import LabelledRows, ListEditor
 from dlmdist.search.refine.objective import Objective, Tests
 from dlmdist.tune import T
 
-_RANDOM_START = T("random_start", 0.1)
+_RANDOM_START = T("random_start", 0.2)
 """The share of new rules that start with a random test. In "A xor B", no first test looks better than any other."""
-_REGROW = T("regrow", 0.35)
+_REGROW = T("regrow", 0.25)
 """The share of polished rules that first lose some tests and grow again."""
 _USED_KIND_CHANCE = T("used", 0.5)
 """A kind that the list already has is tried at least this often."""
@@ -80,7 +80,11 @@ def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Propos
         losses = editor.losses[place]
     else:
         losses = editor.objective.losses_of_new_rule(editor.totals[place], output, dice.random())
-    builder = RuleBuilder(sample, editor, editor.gains(place, replace, losses).boosted(1 / caution), output, dice)
+    gains = editor.gains(place, replace, losses)
+    if caution != 1:
+        gains = gains.boosted(1 / caution)
+        gains = gains._replace(values=gains.values * caution ** T("caution_power", 1.0))
+    builder = RuleBuilder(sample, editor, gains, output, dice)
     if builder.gains.sides()[0] == 0:
         return None
     tests: list[Any] = list(editor.rules[place]) if replace else []
@@ -117,6 +121,8 @@ class RuleBuilder:
             for kind in self.objective.kinds
             if kind.suits(sample)
         }
+        if dice.random() < T("plain", 0.3) and 1.0 in self._chances.values():
+            self._chances = {kind: float(chance == 1) for kind, chance in self._chances.items()}
 
     def random_start(self) -> list[Test]:
         starts = [kind.at_random(self.sample, self.dice) for kind in self.objective.kinds]
@@ -129,7 +135,7 @@ class RuleBuilder:
         keep nearly all of them and leave the rest of the work to the later ones.
         """
         depth = self.dice.randint(min(len(tests) + 2, self.objective.max_tests), self.objective.max_tests)
-        power = self.dice.uniform(T("power_low", 0.5), T("power_high", 1.0))
+        power = self.dice.uniform(T("power_low", 0.6), T("power_high", 1.4))
         while len(tests) < depth:
             gains = self._passing(tests)
             positive, negative = gains.sides()

@@ -95,6 +95,7 @@ class _Refinement:
             max_tests=options.max_tests,
             columns=book.columns,
             anchors=book.pool,
+            flags=self.runner.call(_flags, self.sample),
             risk=options.risk,
             price_factor=_FULL_LENGTH_PRICE if options.select == "none" else 1.0,
             tries_distances=asks_for_distances(options),
@@ -123,6 +124,7 @@ class _Refinement:
             self.sample = self._coded(
                 self.runner.call(_deciding_rules, self.sample, objective, before.rules), before.rules
             )
+            objective = replace(objective, flags=self.runner.call(_flags, self.sample))
             state = self._refine(objective, before.rules, screening)
             if state.best.cost > before.cost - before.unit_price:
                 break
@@ -195,6 +197,11 @@ class _Refinement:
             nats += terms.code.list_nats(scored.rules, outputs.tolist(), terms.scaling)
         bound = binomial_bound(counted, round(rate * counted), nats, problem.options.delta)
         return Trial(len(scored.rules), round(rate * problem.dataset.rows), bound)
+
+
+def _flags(sample: CodedSample) -> frozenset[int]:
+    columns = sample.lines.columns
+    return frozenset(columns[sample.lines.bins.sizes[: len(columns)] <= 3].tolist())
 
 
 def _deciding_rules(sample: CodedSample, objective: Objective, rules: tuple[Tests, ...]) -> np.ndarray:
