@@ -7,7 +7,7 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import CUT_NATS, Slot
+from dlmdist.rules.kinds.slot import Choices, CUT_NATS, Slot
 from dlmdist.rules.kinds.test import Offer, Test
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.metric import is_dense
@@ -41,8 +41,8 @@ class AnchoredTest(Test, frozen=True, kw_only=True):
     def size(self) -> float:
         return 1 + _SIZE_PER_ANCHOR * len(self.anchors)
 
-    def freedom(self, columns: int, anchors: int) -> float:
-        return len(self.anchors) * math.log(anchors) + CUT_NATS
+    def freedom(self, choices: Choices) -> float:
+        return len(self.anchors) * math.log(choices.anchors) + CUT_NATS
 
     @classmethod
     def suits(cls, sample: CodedSample) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dlmdist.data.schema import Schema, category_code
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import Prices
+from dlmdist.rules.kinds.slot import Choices, Prices
 from dlmdist.rules.kinds.test import Offer, Test
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.compiled import kernel
@@ -16,7 +16,6 @@ from dlmdist.scores.sample import CodedSample, Lines
 from dlmdist.scores.sources import ScoreSource
 
 _SIZE_PER_CATEGORY = 0.15
-_NATS_PER_CATEGORY = 1.0
 _MOST_COMPARED_IN_TURN = 8
 """For more categories than this, a lookup is quicker."""
 
@@ -44,8 +43,10 @@ class CategorySet(Test, frozen=True, kw_only=True, tag="set"):
     def size(self) -> float:
         return 1 + _SIZE_PER_CATEGORY * (len(self.categories) - 1)
 
-    def freedom(self, columns: int, anchors: int) -> float:
-        return super().freedom(columns, anchors) + _NATS_PER_CATEGORY * (len(self.categories) - 1)
+    def freedom(self, choices: Choices) -> float:
+        return super().freedom(choices) + _nats_per_category(choices.levels.get(self.column, 2)) * (
+            len(self.categories) - 1
+        )
 
     @classmethod
     def suits(cls, sample: CodedSample) -> bool:
@@ -54,8 +55,8 @@ class CategorySet(Test, frozen=True, kw_only=True, tag="set"):
     @classmethod
     def from_histograms(cls, histograms: Histograms, lines: Lines, prices: Prices) -> Offer | None:
         (first, totals), bins = histograms, lines.bins
-        own, price = slice(first, first + len(totals)), prices.estimate(_SIZE_PER_CATEGORY, _NATS_PER_CATEGORY)
-        gain, line, inside = _best_set(totals, bins.sizes[own], bins.categorical[own], price)
+        own, parts = slice(first, first + len(totals)), (prices.estimate(_SIZE_PER_CATEGORY, 0), prices.estimate(0, 1))
+        gain, line, inside, price = _best_set(totals, bins.sizes[own], bins.categorical[own], *parts)
         if line < 0:
             return None
         listed = totals[line, : bins.sizes[first + line] - 1] * (1 if inside else -1) > price
@@ -88,6 +89,11 @@ class CategorySet(Test, frozen=True, kw_only=True, tag="set"):
 
 
 @kernel
+def _nats_per_category(levels: int) -> float:
+    return math.log(1 + levels / 2)
+
+
+@kernel
 def _is_among(values: np.ndarray, codes: np.ndarray, with_missing: bool) -> np.ndarray:
     """`codes` ascend."""
     inside = np.empty(len(values), np.bool_)
@@ -108,10 +114,13 @@ def _is_among(values: np.ndarray, codes: np.ndarray, with_missing: bool) -> np.n
 
 
 @kernel
-def _best_set(totals: np.ndarray, sizes: np.ndarray, categorical: np.ndarray, price: float) -> tuple[float, int, bool]:
-    """A category is listed if that gains more than its price. Returns the gain, the line, and "in" or "not in"."""
-    best, best_value = (-math.inf, -1, True), -math.inf
+def _best_set(
+    totals: np.ndarray, sizes: np.ndarray, categorical: np.ndarray, size_price: float, nat_price: float
+) -> tuple[float, int, bool, float]:
+    """A category is listed if that gains more than its price. Returns the gain, line, side and that price."""
+    best, best_value = (-math.inf, -1, True, 0.0), -math.inf
     for line in range(len(totals)):
+        price = size_price + nat_price * _nats_per_category(sizes[line] - 2)
         total = wanted = unwanted = 0.0
         wanted_count = unwanted_count = 0
         for code in range(sizes[line] if categorical[line] else 0):
@@ -122,7 +131,7 @@ def _best_set(totals: np.ndarray, sizes: np.ndarray, categorical: np.ndarray, pr
             if has_name and gain < -price:
                 unwanted, unwanted_count = unwanted + gain, unwanted_count + 1
         if wanted_count and wanted - price * wanted_count > best_value:
-            best, best_value = (wanted, line, True), wanted - price * wanted_count
+            best, best_value = (wanted, line, True, price), wanted - price * wanted_count
         if unwanted_count and total - unwanted - price * unwanted_count > best_value + 1e-9:
-            best, best_value = (total - unwanted, line, False), total - unwanted - price * unwanted_count
+            best, best_value = (total - unwanted, line, False, price), total - unwanted - price * unwanted_count
     return best

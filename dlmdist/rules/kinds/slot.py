@@ -2,10 +2,10 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.gains import Gains
@@ -23,26 +23,31 @@ _FEWEST_SCREENED, _SCREENED_SHARE, _SCREENED_CELLS = int(T("screened", 1500)), T
 otherwise on no more cells than the last. The winners' cuts are then tuned on all its rows."""
 
 
+class Choices(NamedTuple):
+    """What the search may choose from. The more there is, the more of a test's gain may be luck."""
+
+    columns: int
+    anchors: int
+    levels: Mapping[int, int]
+    """The number of values of each coded column, as far as its bins tell them apart."""
+
+
 @dataclass(frozen=True)
 class Prices:
     """What a test must gain to be worth having: something for being read, and something for the luck in its gain."""
 
     per_size: float
     per_nat: float
-    columns: int
-    anchors: int
-    """How many columns and anchors the search may choose from."""
-    flags: frozenset[int]
-    """The columns that have only two values."""
+    choices: Choices
     code_length: Callable[["Test"], float] | None = None
     """With the compression certificate, a test's nats are those of its code."""
     _known: dict["Test", float] = field(default_factory=dict, compare=False)
 
     def of(self, test: "Test") -> float:
         if (price := self._known.get(test)) is None:
-            nats = test.freedom(self.columns, self.anchors) if self.code_length is None else self.code_length(test)
+            nats = test.freedom(self.choices) if self.code_length is None else self.code_length(test)
             price = self.per_size * test.size + self.per_nat * nats
-            price = self._known[test] = max(price, test.least_tests(self.flags) * self.unit)
+            price = self._known[test] = max(price, test.least_tests(self.choices) * self.unit)
         return price
 
     def estimate(self, size: float, freedom: float) -> float:
@@ -52,7 +57,7 @@ class Prices:
     @cached_property
     def unit(self) -> float:
         """About the price of a plain threshold."""
-        return self.estimate(1, math.log(2 * self.columns) + CUT_NATS)
+        return self.estimate(1, math.log(2 * self.choices.columns) + CUT_NATS)
 
 
 @dataclass

@@ -10,7 +10,7 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import CUT_NATS, Prices, Slot
+from dlmdist.rules.kinds.slot import Choices, CUT_NATS, Prices, Slot
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.cuts import best_cut
 from dlmdist.scores.decimals import decimal_parts
@@ -94,12 +94,12 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         """How hard it is to read, where a plain threshold is 1."""
         return 1.0
 
-    def freedom(self, columns: int, anchors: int) -> float:
-        """Roughly the logarithm of the number of tests like it, with this many columns and anchors to choose from."""
-        return math.log(2 * columns) + CUT_NATS
+    def freedom(self, choices: Choices) -> float:
+        """Roughly the logarithm of the number of tests like it that the search may choose from."""
+        return math.log(2 * choices.columns) + CUT_NATS
 
-    def least_tests(self, flags: frozenset[int]) -> float:
-        """It costs no less than this many plain tests, if these columns have only two values."""
+    def least_tests(self, choices: Choices) -> float:
+        """It costs no less than this many plain tests."""
         return 0.0
 
     @classmethod

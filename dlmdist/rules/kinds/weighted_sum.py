@@ -9,7 +9,7 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import CUT_NATS, Prices, Slot
+from dlmdist.rules.kinds.slot import Choices, CUT_NATS, Prices, Slot
 from dlmdist.rules.kinds.test import Offer, Test
 from dlmdist.scores import regression
 from dlmdist.scores.decimals import decimal_parts, rounded
@@ -59,12 +59,14 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
     def size(self) -> float:
         return _size(len(self.columns))
 
-    def freedom(self, columns: int, anchors: int) -> float:
-        return _freedom(len(self.columns), columns)
+    def freedom(self, choices: Choices) -> float:
+        return _freedom(len(self.columns), choices.columns)
 
-    def least_tests(self, flags: frozenset[int]) -> float:
+    def least_tests(self, choices: Choices) -> float:
         """`a + b > 1.5` on two flags is `a and b` in disguise, so it must not be the cheaper of the two."""
-        return 1.1 * len(flags.intersection(self.columns)) if len(self.columns) <= _SHORT_TERMS else 0.0
+        if len(self.columns) > _SHORT_TERMS:
+            return 0.0
+        return 1.1 * sum(choices.levels.get(column) == 2 for column in self.columns)
 
     @classmethod
     def suits(cls, sample: CodedSample) -> bool:
@@ -116,7 +118,7 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         rows, values = slot.gains
         distances = np.abs(self.scores(slot.sample, rows) - self.threshold)
         probes = np.sort(distances[:: len(rows) // 200 + 1])
-        share = max(slot.dice.uniform(T("near_low", 0.05), T("near_high", 0.6)), min(fewest / 5 / len(rows), 0.999))
+        share = max(slot.dice.uniform(T("near_low", 0.05), T("near_high", 0.8)), min(fewest / 5 / len(rows), 0.999))
         near = distances <= probes[int(share * len(probes))]
         return Gains(rows[near], values[near])
 
@@ -184,7 +186,7 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
 @cache
 def _size(terms: int) -> float:
     """Nobody reads a long sum term by term, so past a few terms each adds ever less."""
-    return (1 + _SIZE_PER_TERM * (min(terms, _SHORT_TERMS) - 1)) * max(1, terms / _SHORT_TERMS) ** T("long_size", 0.2)
+    return (1 + _SIZE_PER_TERM * (min(terms, _SHORT_TERMS) - 1)) * max(1, terms / _SHORT_TERMS) ** T("long_size", 0.1)
 
 
 @cache
@@ -200,7 +202,10 @@ def _fit_short(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
     if len(columns) > _SHORT_CANDIDATES:
         merits = regression.correlations(matrix, *gains) + 1e9 * (start != 0)
         columns = np.sort(np.argsort(-merits, kind="stable")[:_SHORT_CANDIDATES])
-    prices = [slot.prices.estimate(_size(n), _freedom(max(n, 1), slot.prices.columns)) for n in range(_SHORT_TERMS + 1)]
+    prices = [
+        slot.prices.estimate(_size(n), _freedom(max(n, 1), slot.prices.choices.columns))
+        for n in range(_SHORT_TERMS + 1)
+    ]
     weights = np.zeros(len(start))
     weights[columns] = regression.short_sum(matrix, *gains, columns, start[columns], np.array(prices))
     return weights
@@ -210,9 +215,11 @@ def _fit_long(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
     """Over all columns, or the largest terms of that where most columns are likely to be noise."""
     matrix, allowed = slot.sample.standardised.matrix, np.ones(len(start), np.int16)
     visits = min(_LONG_VISITS, int(T("epochs", 6)) * len(gains.rows))
-    steps = T("rate", 0.5), T("decay", 0.3), T("sharp", 3.0)
+    fewer = min(np.count_nonzero(slot.gains.values > 0), np.count_nonzero(slot.gains.values < 0))
+    decay = min(T("most_decay", 8), T("decay", 1.0) + T("decay_more", 4) * len(start) / fewer)
+    steps = T("rate", 0.5) * max(1, decay / 2), decay, T("sharp", 2.0)
     weights = regression.long_sum(matrix, *gains, start, allowed, visits, *steps)
-    if slot.prices.columns > len(slot.sample.lines.columns) or slot.dice.random() < T("sparsify", 0.1):
+    if slot.prices.choices.columns > len(slot.sample.lines.columns) or slot.dice.random() < T("sparsify", 0.1):
         terms = np.count_nonzero(start) if np.count_nonzero(start) > _SHORT_TERMS else len(start) // 8
         terms = int(terms * 2 ** slot.dice.uniform(-1, 1))
         allowed[np.argsort(-np.abs(weights), kind="stable")[terms:]] = 0

@@ -49,7 +49,7 @@ class Selection:
         self.weights, self.labels = np.array(options.class_weights), problem.labels.tolist()
         self.prefixes: list[PrunedPrefix] = []
         held_out: list[np.ndarray] = []
-        aside = pack(lists.order.places < (book.reference if scaling != Scaling() else 0))
+        aside = pack(lists.order.places < book.scaling_rows(scaling))
         for run, train, (rules, fires) in zip(lists.runs, lists.train, lists.by_run(), strict=True):
             default = -1 if run.only_output is None else 1 - run.only_output
             grown = GrownList(fires, rules[:, OUTPUT].copy(), lists.named_rows(rules), default)

@@ -79,15 +79,22 @@ class ListEditor:
         prices = {output: price_of(tests, self.prices[output]) for output in set(outputs.tolist())}
         inserting = relieved - (reaching * self.objective.losses(reaching, outputs)).sum(axis=1)
         inserting -= [prices[output] for output in outputs.tolist()]
+        refitting = self._refitting_gains(self.totals - totals)
+        inserting += refitting[::-1].cumsum()[::-1]
         place = len(inserting) - 1 - int(inserting[::-1].argmax())
         best = Placement(inserting[place], place, False)
         if len(self.rules) >= self.objective.max_rules:  # the least useful rule would have to go
             best = best._replace(saving=best.saving + self._deletion_savings.max(initial=-np.inf))
         if self.rules:
-            replacing = (inserting + without - present)[:-1] + self._deletion_savings
+            replacing = (inserting - refitting + without - present)[:-1] + self._deletion_savings
             if replacing[place := int(replacing.argmax())] >= best.saving:
                 best = Placement(replacing[place], place, True)
         return best
+
+    def _refitting_gains(self, left: np.ndarray) -> np.ndarray:
+        """What each rule gains by fitting its output to the weights that are `left` to it."""
+        refitted = self.objective.losses(left, self.objective.outputs(left))
+        return np.asarray((left * (self.losses - refitted)).sum(axis=1))
 
     def take(self, offers: Sequence[Tests]) -> None:
         """Puts in each offered rule that lowers the cost, the best first, and deletes the rules that no longer pay."""

@@ -11,7 +11,7 @@ from dlmdist.certificate.border_code import Scaling
 from dlmdist.certificate.list_code import ListCode
 from dlmdist.certificate.tails import kl_bound
 from dlmdist.rules.kinds import AnyTest, Test
-from dlmdist.rules.kinds.slot import Prices
+from dlmdist.rules.kinds.slot import Choices, Prices
 from dlmdist.tune import T
 
 Tests = tuple[AnyTest, ...]
@@ -46,11 +46,7 @@ class Objective:
     kinds: tuple[type[Test], ...]
     max_rules: int
     max_tests: int
-    columns: int
-    anchors: int
-    """How many columns and anchors a test may choose from."""
-    flags: frozenset[int] = frozenset()
-    """The coded columns that have only two values."""
+    choices: Choices
     risk: bool = False
     """Whether the loss is the log loss of each rule's class frequencies, and not the number of errors."""
     only_output: int | None = None
@@ -112,7 +108,7 @@ class Objective:
         per_size = self.price_factor * (_LEAST_PRICE * one_error + _PRICE_PER_ROOT_ERROR * noise)
         per_nat = self.price_factor * _LUCK_PER_NAT * one_error / surprise
         pairs = zip(per_size.tolist(), per_nat.tolist(), strict=True)
-        return [Prices(*pair, self.columns, self.anchors, self.flags) for pair in pairs]
+        return [Prices(*pair, self.choices) for pair in pairs]
 
     def _risk_prices(self, totals: np.ndarray, row_weights: np.ndarray) -> list[Prices]:
         by_class = totals.sum(axis=0)
@@ -121,7 +117,7 @@ class Objective:
         per_size = self.price_factor * _RISK_PRICE_PER_ROOT_ROW * math.sqrt(impurity.sum() * one_row)
         per_nat = self.price_factor * _RISK_PRICE_PER_NAT * one_row
         code_length = None if self.compression is None else self.compression.code.test_nats
-        return [Prices(per_size, per_nat, self.columns, self.anchors, self.flags, code_length)] * self.classes
+        return [Prices(per_size, per_nat, self.choices, code_length)] * self.classes
 
     def _assess_by_bound(
         self, terms: CompressionTerms, rules: Sequence[Tests], outputs: np.ndarray, rate: float, weight: float
@@ -132,9 +128,7 @@ class Objective:
         ahead = min(kl_bound(rate, (nats + _NATS_AHEAD) / terms.rows), 0.9999)
         odds_ratio = max(ahead * (1 - rate) / (rate * (1 - ahead)), 1.0001)
         per_nat = self.price_factor * weight / (terms.rows * math.log(odds_ratio))
-        prices = Prices(
-            per_nat * T("c_size", 1.0), per_nat, self.columns, self.anchors, self.flags, terms.code.test_nats
-        )
+        prices = Prices(per_nat * T("c_size", 1.0), per_nat, self.choices, terms.code.test_nats)
         return cost, [prices] * self.classes
 
 

@@ -92,6 +92,10 @@ def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Propos
         tests = builder.grown(builder.random_start() if dice.random() < _RANDOM_START else [])
     elif dice.random() < _REGROW:
         tests = builder.grown(dice.sample(tests, dice.randrange(len(tests))))
+    if editor.objective.risk and tests:  # a stratum's losses follow from the rows that it has come to hold
+        reaching = editor.decided.taken_over(editor.rows.hits(tuple(tests)), editor.losses)[0][place:].sum(axis=0)
+        losses = editor.objective.losses(reaching[None], np.array([output]))[0]
+        builder.gains = editor.gains(place, replace, losses)
     tests = builder.polished(tests)
     return Proposal(tuple(tests), place, replace, output, losses) if tests else None
 

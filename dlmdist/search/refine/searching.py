@@ -15,6 +15,7 @@ from dlmdist.engine.runner import Held
 from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
 from dlmdist.rules.decision_list import Trial
 from dlmdist.rules.kinds import KINDS
+from dlmdist.rules.kinds.slot import Choices
 from dlmdist.scores.sample import CodedSample
 from dlmdist.search.geometry import choose_geometry
 from dlmdist.search.options import FOLDS
@@ -82,6 +83,9 @@ class _Refinement:
         columns = choose_columns(self.problem, self.coding.columns, decided, kept)
         return hold_coded_sample(self.problem, self.geometry.metric, self.coding, columns)
 
+    def _choices(self) -> Choices:
+        return Choices(self.problem.book.columns, self.problem.book.pool, self.runner.call(_levels, self.sample))
+
     def objectives(self) -> list[Objective]:
         """One for a decision list, and one for each form of a set covering machine."""
         problem, options, book, compression = self.problem, self.problem.options, self.problem.book, None
@@ -93,9 +97,7 @@ class _Refinement:
             kinds=tuple(KINDS[name] for name in options.kind_names),
             max_rules=options.max_rules,
             max_tests=options.max_tests,
-            columns=book.columns,
-            anchors=book.pool,
-            flags=self.runner.call(_flags, self.sample),
+            choices=self._choices(),
             risk=options.risk,
             price_factor=_FULL_LENGTH_PRICE if options.select == "none" else 1.0,
             tries_distances=asks_for_distances(options),
@@ -124,7 +126,7 @@ class _Refinement:
             self.sample = self._coded(
                 self.runner.call(_deciding_rules, self.sample, objective, before.rules), before.rules
             )
-            objective = replace(objective, flags=self.runner.call(_flags, self.sample))
+            objective = replace(objective, choices=self._choices())
             state = self._refine(objective, before.rules, screening)
             if state.best.cost > before.cost - before.unit_price:
                 break
@@ -199,9 +201,9 @@ class _Refinement:
         return Trial(len(scored.rules), round(rate * problem.dataset.rows), bound)
 
 
-def _flags(sample: CodedSample) -> frozenset[int]:
-    columns = sample.lines.columns
-    return frozenset(columns[sample.lines.bins.sizes[: len(columns)] <= 3].tolist())
+def _levels(sample: CodedSample) -> dict[int, int]:
+    bins = sample.lines.bins
+    return dict(zip(sample.lines.columns.tolist(), (bins.sizes - 1 - bins.categorical).tolist(), strict=True))
 
 
 def _deciding_rules(sample: CodedSample, objective: Objective, rules: tuple[Tests, ...]) -> np.ndarray:
