@@ -131,6 +131,12 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             return None
         return Offer(self.cut_at(sample.lines.cut_between(self.column, cut.low, cut.high)), cut.gain)
 
+    def turned(self, dice: random.Random) -> Self:
+        """The same score, firing on a random side if this kind has a choice of sides."""
+        return (
+            self if self.below is None or dice.random() < 0.5 else msgspec.structs.replace(self, below=not self.below)
+        )
+
     def cut_at(self, threshold: float) -> Self:
         return msgspec.structs.replace(self, threshold=float(threshold))
 

@@ -85,7 +85,10 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         if may_be_long and slot.prices.code_length is None and slot.dice.random() < (0.95 if is_long else 0.6):
             rows, fit = _LONG_ROWS, _fit_long
         else:
-            rows, fit = _SHORT_ROWS, _fit_short
+            rows, fit = (
+                max(_SHORT_ROWS, min(int(T("short_most", 5000)), int(len(gains.rows) * T("short_share", 0.1)))),
+                _fit_short,
+            )
         near = slot.previous if is_polish else None
         if near is None and slot.dice.random() < T("local", 0.3):
             near = cls._towards_one_row(slot, fit is _fit_long)

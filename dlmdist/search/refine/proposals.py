@@ -81,14 +81,17 @@ def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Propos
     else:
         losses = editor.objective.losses_of_new_rule(editor.totals[place], output, dice.random())
     gains = editor.gains(place, replace, losses)
-    if caution != 1:
+    if caution != 1 and not editor.objective.risk:
         gains = gains.boosted(1 / caution)
         gains = gains._replace(values=gains.values * caution ** T("caution_power", 1.0))
     builder = RuleBuilder(sample, editor, gains, output, dice)
     if builder.gains.sides()[0] == 0:
         return None
     tests: list[Any] = list(editor.rules[place]) if replace else []
-    if not replace:
+    if not replace and place < len(editor.rules) and dice.random() < T("split", 0.25):
+        wider = editor.rules[place]
+        tests = builder.grown(dice.sample(wider, min(len(wider), editor.objective.max_tests - 1)))
+    elif not replace:
         tests = builder.grown(builder.random_start() if dice.random() < _RANDOM_START else [])
     elif dice.random() < _REGROW:
         tests = builder.grown(dice.sample(tests, dice.randrange(len(tests))))
@@ -120,6 +123,7 @@ class RuleBuilder:
         self.sample, self.gains, self.output, self.dice = sample, gains, output, dice
         self.objective, self.prices = editor.objective, editor.prices[output]
         used = {type(test) for tests in editor.rules for test in tests}
+        self._reusable = [test for tests in editor.rules for test in tests if test.column is None]
         self._chances = {
             kind: max(kind.chance_to_try, _USED_KIND_CHANCE * (kind in used or self.objective.asks_for(kind)))
             for kind in self.objective.kinds
@@ -197,6 +201,8 @@ class RuleBuilder:
             return None
         slot = Slot(self.sample, gains, self.output, self.prices, self.dice, previous)
         offers = [offer for kind in self._kinds_to_try(previous) for offer in kind.propose(slot)]
+        if self._reusable and self.dice.random() < T("reuse", 0.3):
+            offers.append(Offer(self.dice.choice(self._reusable).turned(self.dice), np.inf))
         best, best_value = None, -np.inf
         if previous is not None:
             best = self._as_it_is(previous, gains)

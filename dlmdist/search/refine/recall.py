@@ -1,6 +1,7 @@
 """Lists that trade specificity for recall in small steps, for `min_recall` to choose among."""
 
 import math
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -8,12 +9,12 @@ import numpy as np
 from dlmdist.certificate.setup import RECALL_LISTS
 from dlmdist.scores.sample import CodedSample
 from dlmdist.search.refine.editor import ScoredList
-from dlmdist.search.refine.local_search import Schedule, SearchState, refine, refine_round, tidy
+from dlmdist.search.refine.local_search import Schedule, SearchState, refine, refine_round, score, tidy
 from dlmdist.search.refine.objective import Objective, Tests
 
-_WEIGHT_FACTORS = (2.0, 1.6, 1.3, 1.15, 1.07)
+_WEIGHT_FACTORS = (1.7, 1.35, 1.15)
 """The class's weight is multiplied or divided by each of these in turn, to bring the recall near its target."""
-_STEP, _STEPS = 1.025, 9
+_STEP, _STEPS = 1.04, 4
 """From there it goes up and down by growing powers of this, for at most so many lists each way."""
 
 
@@ -40,20 +41,24 @@ def recall_ladder(
     by_class, schedule = np.bincount(sample.labels, sample.weights, 2), Schedule()
     weight, rules, seeds = by_class[1 - positive] / (by_class[positive] or 1.0) or 1.0, (), count(seed << 8)
 
+    @cache
+    def weighted(weight: float) -> CodedSample:
+        return sample.reweighted(sample.weights * np.where(sample.labels == positive, weight, 1.0))
+
     def search(weight: float, rules: tuple[Tests, ...], effort: float | None) -> _Point:
-        weighted = sample.reweighted(sample.weights * np.where(sample.labels == positive, weight, 1.0))
+        rows = weighted(weight)
         if effort is None:
-            start = SearchState.at(tidy(weighted, objective, rules))
-            found = refine_round(weighted, objective, schedule, start, next(seeds)).current
+            start = SearchState.at(score(rows, objective, rules))
+            found = refine_round(rows, objective, schedule, start, next(seeds)).current
         else:
-            found = refine(weighted, objective, schedule.scaled(effort), rules, next(seeds))
-        return _Point(tidy(weighted, objective, found.rules), objective, positive, weight)
+            found = refine(rows, objective, schedule.scaled(effort), rules, next(seeds))
+        return _Point(tidy(rows, objective, found.rules), objective, positive, weight)
 
     points = []
     for factor in _WEIGHT_FACTORS:
         points.append(point := search(weight, rules, 0.06))
         weight, rules = weight * factor if point.recall < target else weight / factor, point.rules
-    points.append(middle := search(weight, rules, 0.3))
+    points.append(middle := search(weight, rules, 0.2))
     for direction in (1, -1):
         point = middle
         for step in range(1, _STEPS + 1):
@@ -61,9 +66,20 @@ def recall_ladder(
                 break
             points.append(point := search(point.weight * _STEP ** (direction * step), point.rules, None))
 
-    ladder, fewest = [], 1.0
+    points += [
+        _Point(
+            score(weighted(point.weight), objective, point.rules[:at] + point.rules[at + 1 :]),
+            objective,
+            positive,
+            point.weight,
+        )
+        for point in points[len(_WEIGHT_FACTORS) :]
+        for at in range(len(point.rules))
+    ]
+    ladder, fewest, last = [], 1.0, math.inf
     for point in sorted(points, key=lambda point: (-point.recall, point.false_alarms)):
-        if point.recall >= share and point.false_alarms < fewest:
+        is_apart = point.recall < last - (highest - share) / RECALL_LISTS
+        if point.recall >= share and point.false_alarms < fewest and is_apart:
             ladder.append((point.rules, point.outputs, point.weight))
-            fewest = point.false_alarms
+            fewest, last = point.false_alarms, point.recall
     return [((), (positive,), math.inf), *ladder[1 - RECALL_LISTS :]]
