@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dlmdist.scores.compiled import kernel
+from dlmdist.scores.decimals import shortest_between
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.histogram import add_histograms
 
@@ -32,6 +33,8 @@ class Bins:
     sizes: np.ndarray
     """The number of codes on each line, with the one for missing values."""
     categorical: np.ndarray
+    shares: np.ndarray
+    """Lines by 256: on a categorical line, the share of the rows that has each code."""
 
     @classmethod
     def of(cls, probes: np.ndarray, categorical: np.ndarray, count: int) -> "Bins":
@@ -40,20 +43,22 @@ class Bins:
         edges, values = np.full((len(probes), 256), np.inf), np.full((len(probes), 256), np.nan)
         edges[:, MISSING] = -np.inf
         sizes = _place_edges(ordered, count, edges, values)
-        bins = cls(edges, values, sizes, categorical)
+        bins = cls(edges, values, sizes, categorical, np.zeros(edges.shape, np.float32))
         for line in np.flatnonzero(categorical).tolist():
             bins.list_categories(line, ordered[line])
         return bins
 
     @classmethod
     def joined(cls, parts: Sequence["Bins"]) -> "Bins":
-        names = ("edges", "values", "sizes", "categorical")
+        names = ("edges", "values", "sizes", "categorical", "shares")
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
     def list_categories(self, line: int, probes: np.ndarray) -> None:
         """Gives a code to each of the commonest categories among the probes."""
         found, counts = np.unique(probes[~np.isnan(probes)], return_counts=True)
-        kept = np.sort(found[np.argsort(-counts, kind="stable")[: MOST_CODES - 2]])
+        commonest = np.sort(np.argsort(-counts, kind="stable")[: MOST_CODES - 2])
+        kept = found[commonest]
+        self.shares[line, : len(kept) + 1] = np.append(len(probes) - counts.sum(), counts[commonest]) / len(probes)
         self.edges[line, 1:], self.values[line] = np.inf, np.nan
         self.edges[line, 1 : len(kept) + 1] = kept
         self.values[line, 1 : len(kept) + 2] = [*kept, OTHER_CATEGORY]
@@ -63,10 +68,13 @@ class Bins:
         self, probes: np.ndarray, cuts: Mapping[int, Sequence[float]], cut_between: Callable[[int, float, float], float]
     ) -> "Bins":
         """Numeric edges become cuts that read well, by `cut_between(line, low, high)`. Each line's `cuts` join them."""
-        bins = Bins(self.edges.copy(), self.values.copy(), self.sizes.copy(), self.categorical)
+        bins = Bins(self.edges.copy(), self.values.copy(), self.sizes.copy(), self.categorical, self.shares)
         for line in np.flatnonzero(~self.categorical).tolist():
             ordered = np.sort(probes[line][~np.isnan(probes[line])].astype(np.float64))
-            above = ordered.searchsorted(self.edges[line, 1 : self.sizes[line] - 1], side="right")
+            edges = self.edges[line, 1 : self.sizes[line] - 1]
+            if np.count_nonzero(np.diff(ordered)) > 2 * len(edges) > 4:
+                edges = _rounder(edges)
+            above = ordered.searchsorted(edges, side="right")
             given = np.unique(cuts.get(line, ()))[: (MOST_CODES - self.sizes[line]) // 2]
             starts, ends = (ordered.searchsorted(given, side) for side in ("left", "right"))
             # A value that equals a cut passes it on neither side, so it gets a bin of its own.
@@ -102,8 +110,9 @@ class Bins:
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Typical values for these codes, as lines by rows."""
-        by_line = codes.transpose(0, 2, 1).reshape(-1, codes.shape[1])[: len(self.sizes)]
-        return np.take_along_axis(self.values, by_line.astype(np.intp), axis=1)
+        values = np.empty((len(self.sizes), codes.shape[1]))
+        _decode(codes, self.values, values)
+        return values
 
     def histograms(self, codes: np.ndarray, gains: Gains) -> "Histograms":
         """The total gain of each code on every line."""
@@ -112,11 +121,13 @@ class Bins:
         for tile in range(tiles):
             add_histograms(codes[tile], gains.rows, gains.values, totals[tile])
         by_line = np.ascontiguousarray(totals.transpose(0, 2, 1)).reshape(-1, self.size)
-        return Histograms(0, by_line[: len(self.sizes)])
+        return Histograms(0, by_line[: len(self.sizes)], gains.squares())
 
     def histogram(self, codes: np.ndarray, line: int, gains: Gains) -> "Histograms":
         """The same for one line."""
-        return Histograms(line, np.bincount(self.line_codes(codes, line)[gains.rows], gains.values, self.size)[None])
+        return Histograms(
+            line, np.bincount(self.line_codes(codes, line)[gains.rows], gains.values, self.size)[None], gains.squares()
+        )
 
     def line_codes(self, codes: np.ndarray, line: int) -> np.ndarray:
         tile, place = divmod(line, codes.shape[2])
@@ -127,11 +138,32 @@ class Histograms(NamedTuple):
     first_line: int
     totals: np.ndarray
     """Consecutive lines by codes."""
+    squares: float = 0.0
+    """The sum of the squared gains, which tells how noisy the totals are."""
+
+    def plus(self, other: "Histograms") -> "Histograms":
+        return Histograms(self.first_line, self.totals + other.totals, self.squares + other.squares)
 
 
 def tile_shape(lines: int) -> tuple[int, int]:
     tiles = max(1, -(-lines // TILE_WIDTH))
     return tiles, max(1, -(-lines // tiles))
+
+
+def best_side(totals: np.ndarray, below: bool, allowed: np.ndarray) -> tuple[float, int, int]:
+    """The largest gain on one side of an edge, with its line, or -1 if none is allowed, and the code below it."""
+    if totals.shape[1] < 3 or not allowed.any():
+        return -np.inf, -1, -1
+    lower = totals[:, 1:].cumsum(axis=1)
+    gains = np.where(allowed[:, None], lower[:, :-1] if below else lower[:, -1:] - lower[:, :-1], -np.inf)
+    line, edge = divmod(int(gains.argmax()), gains.shape[1])
+    return float(gains[line, edge]), line, edge + 1
+
+
+def _rounder(edges: np.ndarray) -> np.ndarray:
+    """Each edge moved to the shortest decimal that is nearer to it than to its neighbours."""
+    middles = (edges[:-1] / 2 + edges[1:] / 2).tolist()
+    return np.array([edges[0], *map(shortest_between, middles, middles[1:]), edges[-1]])
 
 
 def _bin_medians(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -230,6 +262,16 @@ def _encode(values: np.ndarray, edges: np.ndarray, sizes: np.ndarray, categorica
             for i in range(len(scores)):
                 is_rare = categorical[line] and places[i] != MISSING and own[places[i]] != scores[i]
                 target[i, column] = sizes[line] - 1 if is_rare else np.int64(places[i])
+
+
+@kernel
+def _decode(codes: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    width = codes.shape[2]
+    for start in range(0, codes.shape[1], _ROWS_AT_ONCE):
+        for line in range(len(out)):
+            source, target, own = codes[line // width, start : start + _ROWS_AT_ONCE], out[line, start:], values[line]
+            for i in range(len(source)):
+                target[i] = own[source[i, np.uint64(line % width)]]
 
 
 @kernel

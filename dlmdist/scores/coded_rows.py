@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dlmdist.scores.bins import MISSING, MOST_CODES
+from dlmdist.scores.bins import MISSING, MOST_CODES, Histograms
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.histogram import add_histograms
 from dlmdist.scores.sample import Lines
@@ -64,12 +64,11 @@ class CutGrid(NamedTuple):
     def cut(self, number: int) -> float:
         return float(f"{self.first + number * self.step}e{self.exponent}")
 
-    def histogram(self, scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        """One line by codes."""
+    def histogram(self, scores: np.ndarray, gains: np.ndarray) -> Histograms:
         totals = np.zeros((MOST_CODES, 1))
         codes = _grid_codes(scores, self.cut(0), self.step * 10.0**self.exponent)
         add_histograms(codes, np.arange(len(scores), dtype=np.uint32), gains, totals)
-        return totals.T
+        return Histograms(0, totals.T)
 
 
 @kernel

@@ -25,6 +25,10 @@ class Gains(NamedTuple):
         """The total of the positive gains, and the size of the total of the negative ones."""
         return _sides(self.values)
 
+    def squares(self) -> float:
+        """The sum of the squared gains, each rounded so that the sum is exact in any order."""
+        return _squares(self.values)
+
     def boosted(self, factor: float) -> "Gains":
         """With the positive gains multiplied by `factor`."""
         return self if factor == 1 else Gains(self.rows, _boosted(self.values, factor))
@@ -58,6 +62,14 @@ def _sides(values: np.ndarray) -> tuple[float, float]:
         positive += value if value > 0 else 0.0
         negative -= value if value < 0 else 0.0
     return positive, negative
+
+
+@kernel
+def _squares(values: np.ndarray) -> float:
+    total = 0
+    for value in values:
+        total += np.int64(min(value * value, 1e9) * 256)
+    return total / 256
 
 
 @kernel

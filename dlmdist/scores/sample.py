@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from dlmdist.scores.regression import standardise
 
 _PROBE_ROWS = 4096
 _MOST_CLASSES = 1000
-_REMEMBERED_BYTES = 1 << 26
+_CACHE_BYTES, _CACHE_BYTES_PER_ROW = 1 << 27, 1000
 _ROWS_AT_ONCE = 2048
 
 
@@ -96,6 +96,21 @@ class Standardised(NamedTuple):
     share_a_unit: bool
 
 
+class ArrayCache(dict[Any, np.ndarray]):
+    """It starts afresh whenever it is full."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.nbytes = limit, 0
+
+    def put(self, key: Any, value: np.ndarray) -> np.ndarray:
+        if self.nbytes > self.limit:
+            self.clear()
+            self.nbytes = 0
+        self[key] = value
+        self.nbytes += value.nbytes
+        return value
+
+
 @dataclass
 class CodedSample:
     """Rows in random order. It is a `ScoreSource`, with the same arithmetic as prediction."""
@@ -109,8 +124,10 @@ class CodedSample:
     weights: np.ndarray
     """The user's weight of each row, times the number of rows that it stands for."""
     pool: AnchorPool | None = None
-    remembered: dict[Any, np.ndarray] = field(default_factory=dict)
-    """Results that are asked for again and again, such as where a test fires."""
+
+    def __post_init__(self) -> None:
+        self.remembered = ArrayCache(cache_bytes(len(self.labels)))
+        """Results that are asked for again and again, such as where a test fires."""
 
     @cached_property
     def all_rows(self) -> np.ndarray:
@@ -129,12 +146,6 @@ class CodedSample:
         vars(other).pop("row_weights", None)
         return other
 
-    def remember(self, key: Any, value: np.ndarray) -> np.ndarray:
-        if len(self.remembered) * len(self.labels) * 3 > _REMEMBERED_BYTES:
-            self.remembered.clear()
-        self.remembered[key] = value
-        return value
-
     def column(self, column: int, rows: np.ndarray) -> np.ndarray:
         return self._pick(self.values[self.lines.line(column)], rows)
 
@@ -145,7 +156,7 @@ class CodedSample:
             centre = self.pool.as_anchors([self.pool.place(anchor)])
             if 4 * len(rows) < len(self.labels):
                 return np.asarray(self.pool.metric.between(centre, self.pool.features, rows)[0])
-            distances = self.remember(anchor, self.pool.metric.between(centre, self.pool.features)[0])
+            distances = self.remembered.put(anchor, self.pool.metric.between(centre, self.pool.features)[0])
         return self._pick(distances, rows)
 
     def weighted_sum(self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -153,7 +164,7 @@ class CodedSample:
         if (sums := self.remembered.get(key)) is None:
             if 6 * len(rows) < len(self.labels):
                 return _sum_on_rows(self.values, lines, weights, rows)
-            sums = self.remember(key, _sum_by_columns(self.values, lines, weights))
+            sums = self.remembered.put(key, _sum_by_columns(self.values, lines, weights))
         return self._pick(sums, rows)
 
     def _pick(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -175,6 +186,11 @@ class CodedSample:
             deviations = np.hypot(deviations, np.quantile(deviations, 0.9) / 2)
         matrix = standardise(self.values, lines[varied], centres[varied], 1 / deviations)
         return Standardised(self.lines.columns[lines[varied]], 1 / deviations, matrix, alike)
+
+
+def cache_bytes(rows: int) -> int:
+    """How much a sample of so many rows may remember."""
+    return min(_CACHE_BYTES, _CACHE_BYTES_PER_ROW * rows)
 
 
 def share_a_unit(ranges: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from dlmdist.certificate.border_code import Scaling
 from dlmdist.certificate.setup import Setup
 from dlmdist.data.blocks import Block
+from dlmdist.data.digest import DIGEST_MODULUS, digest_rows
 from dlmdist.engine.runner import Held, Progress, Runner, silent
 from dlmdist.engine.sample import Sample, hold_sample
 from dlmdist.engine.workdir import Workdir
@@ -78,11 +79,21 @@ class Problem(Setup):
         rows = hold_sample(self.dataset, self.positions, self.classes, np.arange(1)) if precomputed else self.sample
         return self.runner.call(_labels_and_weights, rows)
 
+    def table_digest(self) -> str:
+        """A checksum of the whole table, for naming what the work folder keeps of it."""
+        return str(sum(self.dataset.map(_digest, self.classes)) % DIGEST_MODULUS)
+
     def read(self, places: np.ndarray, anchors: np.ndarray) -> Block:
         """Like `read_table`, but from the sample where that saves a pass over the table."""
         if self.options.metric == "precomputed":
             return self.read_table(places, anchors)
         return self.runner.call(Sample.take, self.sample, places).block
+
+
+def _digest(block: Block, start: int, classes: np.ndarray) -> int:
+    labels = block.class_indexes(classes)
+    weights = 0 if block.weights is None else digest_rows(block.weights[:, None], labels, start)
+    return digest_rows(block.features, labels, start) + weights
 
 
 class _LabelsAndWeights(NamedTuple):

@@ -7,8 +7,9 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import Choices, CUT_NATS, Slot
+from dlmdist.rules.kinds.slot import CUT_NATS, Choices, Slot
 from dlmdist.rules.kinds.test import Offer, Test
+from dlmdist.scores.bins import best_side
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.metric import is_dense
 from dlmdist.scores.sample import AnchorPool, CodedSample
@@ -105,13 +106,3 @@ def gains_on_pool_rows(slot: Slot, pool: AnchorPool) -> Gains | None:
     coded = int(slot.gains.rows.searchsorted(pool.codes.shape[1]))
     gains = Gains(slot.gains.rows[:coded], slot.gains.values[:coded] * (len(slot.sample.labels) / pool.codes.shape[1]))
     return gains.thinned(_SCREENED_ROWS, slot.dice.random()) if min(gains.sides()) > 0 else None
-
-
-def best_side(totals: np.ndarray, below: bool, allowed: np.ndarray) -> tuple[float, int, int]:
-    """The largest gain on one side of an edge, with its line, or -1 if none is allowed, and the code below it."""
-    if totals.shape[1] < 3 or not allowed.any():
-        return -math.inf, -1, -1
-    lower = totals[:, 1:].cumsum(axis=1)
-    gains = np.where(allowed[:, None], lower[:, :-1] if below else lower[:, -1:] - lower[:, :-1], -np.inf)
-    line, edge = divmod(int(gains.argmax()), gains.shape[1])
-    return float(gains[line, edge]), line, edge + 1

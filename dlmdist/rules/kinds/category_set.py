@@ -14,8 +14,11 @@ from dlmdist.scores.compiled import kernel
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample, Lines
 from dlmdist.scores.sources import ScoreSource
+from dlmdist.tune import T
 
 _SIZE_PER_CATEGORY = 0.15
+_FEW_CATEGORIES, _DEVIATIONS_PER_NAT = 8, T("deviations", 0.4)
+"""In a column with more categories, each must gain this many standard deviations times ln(categories / few)."""
 _MOST_COMPARED_IN_TURN = 8
 """For more categories than this, a lookup is quicker."""
 
@@ -54,12 +57,11 @@ class CategorySet(Test, frozen=True, kw_only=True, tag="set"):
 
     @classmethod
     def from_histograms(cls, histograms: Histograms, lines: Lines, prices: Prices) -> Offer | None:
-        (first, totals), bins = histograms, lines.bins
+        (first, totals, squares), bins = histograms, lines.bins
         own, parts = slice(first, first + len(totals)), (prices.estimate(_SIZE_PER_CATEGORY, 0), prices.estimate(0, 1))
-        gain, line, inside, price = _best_set(totals, bins.sizes[own], bins.categorical[own], *parts)
+        gain, line, inside, listed = _best_set(totals, bins.sizes[own], bins.shares[own], squares, *parts)
         if line < 0:
             return None
-        listed = totals[line, : bins.sizes[first + line] - 1] * (1 if inside else -1) > price
         texts = [lines.category(first + line, code) for code in np.flatnonzero(listed).tolist()]
         categories = tuple(sorted(texts, key=lambda text: (text is None, text)))
         return Offer(cls(column=int(lines.columns[first + line]), below=inside, categories=categories), gain)
@@ -115,23 +117,26 @@ def _is_among(values: np.ndarray, codes: np.ndarray, with_missing: bool) -> np.n
 
 @kernel
 def _best_set(
-    totals: np.ndarray, sizes: np.ndarray, categorical: np.ndarray, size_price: float, nat_price: float
-) -> tuple[float, int, bool, float]:
-    """A category is listed if that gains more than its price. Returns the gain, line, side and that price."""
-    best, best_value = (-math.inf, -1, True, 0.0), -math.inf
+    totals: np.ndarray, sizes: np.ndarray, shares: np.ndarray, squares: float, size_price: float, nat_price: float
+) -> tuple[float, int, bool, np.ndarray]:
+    """The best set's gain, its line, whether it is "in" rather than "not in", and a flag for each listed code.
+
+    A category is listed if that gains more than its price. Among hundreds of categories many do so by chance, so there
+    the gain must also stand out from its own noise. The code for rare categories, the last, is never listed.
+    """
+    best, best_value = (-math.inf, -1, True, np.zeros(totals.shape[1], np.bool_)), -math.inf
     for line in range(len(totals)):
+        if shares[line, 0] + shares[line, 1] == 0:
+            continue
         price = size_price + nat_price * _nats_per_category(sizes[line] - 2)
-        total = wanted = unwanted = 0.0
-        wanted_count = unwanted_count = 0
-        for code in range(sizes[line] if categorical[line] else 0):
-            gain, has_name = totals[line, code], code < sizes[line] - 1
-            total += gain
-            if has_name and gain > price:
-                wanted, wanted_count = wanted + gain, wanted_count + 1
-            if has_name and gain < -price:
-                unwanted, unwanted_count = unwanted + gain, unwanted_count + 1
-        if wanted_count and wanted - price * wanted_count > best_value:
-            best, best_value = (wanted, line, True, price), wanted - price * wanted_count
-        if unwanted_count and total - unwanted - price * unwanted_count > best_value + 1e-9:
-            best, best_value = (total - unwanted, line, False, price), total - unwanted - price * unwanted_count
+        deviations = max(0.0, _DEVIATIONS_PER_NAT * math.log(sizes[line] / _FEW_CATEGORIES))
+        for sign in (1, -1):
+            listed, gain, cost = np.zeros(totals.shape[1], np.bool_), 0.0, 0.0
+            for code in range(sizes[line]):
+                own = price + deviations * math.sqrt(squares * shares[line, code])
+                listed[code] = code < sizes[line] - 1 and sign * totals[line, code] > own
+                gain += totals[line, code] * (listed[code] == (sign > 0))
+                cost += own * listed[code]
+            if cost > 0 and gain - cost > best_value + 1e-9:
+                best, best_value = (gain, line, sign > 0, listed), gain - cost
     return best

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dlmdist.rules.kinds.anchored import AnchoredTest, best_side, gains_on_pool_rows
+from dlmdist.rules.kinds.anchored import AnchoredTest, gains_on_pool_rows
 from dlmdist.rules.kinds.slot import Slot
 from dlmdist.rules.kinds.test import Offer
+from dlmdist.scores.bins import best_side
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.histogram import add_histograms

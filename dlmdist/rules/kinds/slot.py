@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample
-
 from dlmdist.tune import T
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import Choices, CUT_NATS, Prices, Slot
+from dlmdist.rules.kinds.slot import CUT_NATS, Choices, Prices, Slot
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.cuts import best_cut
 from dlmdist.scores.decimals import decimal_parts

@@ -49,7 +49,7 @@ class Threshold(Test, frozen=True, kw_only=True, tag="threshold"):
 
     @classmethod
     def from_histograms(cls, histograms: Histograms, lines: Lines, prices: Prices) -> Offer | None:
-        (first, totals), bins = histograms, lines.bins
+        (first, totals, _), bins = histograms, lines.bins
         own = slice(first, first + len(totals))
         gain, line, code, below = best_edge(totals, bins.sizes[own], lines.unordered[own])
         by_category = best_category(totals, bins.sizes[own], bins.categorical[own], lines.is_column[own])

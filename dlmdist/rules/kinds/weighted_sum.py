@@ -9,7 +9,7 @@ import numpy as np
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
-from dlmdist.rules.kinds.slot import Choices, CUT_NATS, Prices, Slot
+from dlmdist.rules.kinds.slot import CUT_NATS, Choices, Prices, Slot
 from dlmdist.rules.kinds.test import Offer, Test
 from dlmdist.scores import regression
 from dlmdist.scores.decimals import decimal_parts, rounded

@@ -3,8 +3,6 @@
 import numpy as np
 
 from dlmdist.data.blocks import Block
-from dlmdist.data.digest import DIGEST_MODULUS, digest_rows
-from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.workdir import Workdir, fingerprint
 from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.worker.rows import SearchOrder, StoredDistances
@@ -12,14 +10,6 @@ from dlmdist.search.problem import Problem
 
 _STRIP_SHARE = 1 / 12
 """The share of a worker's memory for the strip of columns that one pass reads, which is copied a few times."""
-
-
-def table_digest(dataset: Dataset, classes: np.ndarray) -> int:
-    return sum(dataset.map(_digest, classes)) % DIGEST_MODULUS
-
-
-def _digest(block: Block, start: int, classes: np.ndarray) -> int:
-    return digest_rows(block.features, block.class_indexes(classes), start)
 
 
 def store_matrix(problem: Problem, order: SearchOrder, workdir: Workdir, key: str, memory: int) -> StoredDistances:

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from dlmdist.engine.workdir import Checkpoint, fingerprint
 from dlmdist.search.geometry import choose_geometry
 from dlmdist.search.greedy.build_dlm import GrowingLists, RoundRecord, build_dlm
-from dlmdist.search.greedy.precomputed import table_digest
 from dlmdist.search.greedy.rule_search import RuleSearch
 from dlmdist.search.greedy.selection import Selection
 from dlmdist.search.greedy.worker.rows import SearchOrder
@@ -33,7 +32,7 @@ def _distances_key(problem: Problem, geometry: Geometry) -> str:
     """Return a hash of all that the rows of the search, their order and the distances between them depend on."""
     metric = geometry.metric
     if metric.precomputed:
-        data = table_digest(problem.dataset, problem.classes)
+        data = problem.table_digest()
     else:
         data = problem.runner.call(getattr, problem.sample, "digest")
     return fingerprint(

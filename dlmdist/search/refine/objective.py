@@ -23,7 +23,7 @@ _MANY_ERRORS, _DAMPING = 5000, T("damping", 0.23)
 """Beyond so many errors, the price grows with a power that is this much lower, since a rule covers few of them."""
 _LUCK_PER_NAT = T("alpha", 0.5)
 """And this many for each nat of freedom, over ln(1 / error rate): the noisier the labels, the luckier a search."""
-_RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = T("risk_root", 0.05), T("risk_nat", 0.7)
+_RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = T("risk_root", 0.05), T("risk_nat", 0.8)
 """The same two prices, in log loss."""
 _LOSS_GRID = 256
 """Losses are multiples of 1 / this, so that their sums are exact and do not depend on how the rows are sharded."""
@@ -75,7 +75,7 @@ class Objective:
     def losses_of_new_rule(self, totals: np.ndarray, output: int, strength: float) -> np.ndarray:
         """Those of a rule that favours `output`, among rows with these class totals. `strength` lies in [0, 1)."""
         raised = totals + 0.5
-        raised[output] *= 1.15 + T("tilt", 3) * strength**3
+        raised[output] *= 1.15 + T("tilt", 2) * strength**3
         return np.asarray(self.losses(raised[None], np.array([output]))[0])
 
     def assess(self, rules: Sequence[Tests], totals: np.ndarray, row_weights: np.ndarray) -> tuple[float, list[Prices]]:

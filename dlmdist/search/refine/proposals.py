@@ -51,7 +51,7 @@ class Proposal(NamedTuple):
 def fired(sample: CodedSample, test: Test) -> np.ndarray:
     """Whether the test fires on each row of the sample."""
     if (flags := sample.remembered.get(test)) is None:
-        flags = sample.remember(test, test.fires(sample, sample.all_rows))
+        flags = sample.remembered.put(test, test.fires(sample, sample.all_rows))
     return flags
 
 
@@ -65,7 +65,7 @@ def passing(sample: CodedSample, tests: Sequence[Test]) -> np.ndarray:
 def editor_on(sample: CodedSample, objective: Objective, rules: Sequence[Tests]) -> ListEditor:
     def hits(tests: Tests) -> np.ndarray:
         if (rows := sample.remembered.get(tests)) is None:
-            rows = sample.remember(tests, np.flatnonzero(passing(sample, tests)).astype(np.uint32))
+            rows = sample.remembered.put(tests, np.flatnonzero(passing(sample, tests)).astype(np.uint32))
         return rows
 
     rows = LabelledRows(sample.labels, sample.weights, sample.row_weights[: objective.classes], hits)
@@ -129,7 +129,9 @@ class RuleBuilder:
             for kind in self.objective.kinds
             if kind.suits(sample)
         }
-        if dice.random() < T("plain", 0.3) and 1.0 in self._chances.values():
+        if not editor.rules:  # an early rule shapes all later ones, so no kind may be overlooked for it
+            self._chances = {kind: max(chance, min(0.5, 4 * chance)) for kind, chance in self._chances.items()}
+        elif dice.random() < T("plain", 0.3) and 1.0 in self._chances.values():
             self._chances = {kind: float(chance == 1) for kind, chance in self._chances.items()}
 
     def random_start(self) -> list[Test]:

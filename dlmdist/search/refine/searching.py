@@ -1,7 +1,5 @@
 """The default search from end to end: code the sample, refine a list on it, and go on to all rows if there are more."""
 
-import tempfile
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,10 +7,8 @@ import numpy as np
 
 from dlmdist.certificate.list_code import list_code
 from dlmdist.certificate.tails import binomial_bound
-from dlmdist.data.blocks import Block
-from dlmdist.data.digest import DIGEST_MODULUS, digest_rows
 from dlmdist.engine.runner import Held
-from dlmdist.engine.workdir import Checkpoint, Workdir, fingerprint
+from dlmdist.engine.workdir import Checkpoint, fingerprint
 from dlmdist.rules.decision_list import Trial
 from dlmdist.rules.kinds import KINDS
 from dlmdist.rules.kinds.slot import Choices
@@ -20,7 +16,7 @@ from dlmdist.scores.sample import CodedSample
 from dlmdist.search.geometry import choose_geometry
 from dlmdist.search.options import FOLDS
 from dlmdist.search.problem import FoundList, Geometry, Problem, Shortlist
-from dlmdist.search.refine.all_rows import AllRowsSearch
+from dlmdist.search.refine.all_rows import SAMPLE_PRICE, AllRowsSearch
 from dlmdist.search.refine.coding import Coding, asks_for_distances, choose_columns, hold_coded_sample
 from dlmdist.search.refine.editor import ScoredList
 from dlmdist.search.refine.local_search import Schedule, SearchState, refine, refine_round, score, tidy
@@ -32,8 +28,6 @@ from dlmdist.tune import T
 
 _SHARED_ROWS_ON_THREADS, _SHARED_ROWS_ON_WORKERS = T("shared", 3000), 20_000
 """On a smaller sample, a round takes less time than sharing it out."""
-_SAMPLE_PRICE = T("sample_price", 0.6)
-"""A test that does not quite pay on a sample may pay on all rows, so there it costs this share of its price."""
 _FIRST_ROUNDS = int(T("first_rounds", 14))
 """On a long table, the first sample gets at most this many rounds."""
 _SCREENINGS = 3
@@ -111,11 +105,11 @@ class _Refinement:
             objective = replace(objective, price_factor=self._cross_validated_price(objective))
         if not self.problem.uses_all_rows:
             return self._on_sample(objective)
-        on_sample = replace(objective, price_factor=_SAMPLE_PRICE * objective.price_factor)
+        on_sample = replace(objective, price_factor=SAMPLE_PRICE * objective.price_factor)
         first = self._on_sample(on_sample)
         if not (self.coding.columns or first.found.rules):  # there is neither a column nor an anchor to code
             return first
-        return _Result(objective, self._on_all_rows(objective, on_sample, first.found), first.seen)
+        return _Result(objective, self._on_all_rows(objective, first.found), first.seen)
 
     def _on_sample(self, objective: Objective) -> _Result:
         state = self._refine(objective, (), 0)
@@ -148,18 +142,13 @@ class _Refinement:
             checkpoint.save(state, final=state.is_done(schedule))
         return state
 
-    def _on_all_rows(self, objective: Objective, on_sample: Objective, start: ScoredList) -> ScoredList:
-        problem, store = self.problem, self.problem.workdir
+    def _on_all_rows(self, objective: Objective, start: ScoredList) -> ScoredList:
+        problem = self.problem
         problem.progress("coding all rows", 0, None)
-        table = "" if store is None else str(sum(problem.dataset.map(_digest, problem.classes)) % DIGEST_MODULUS)
-        with ExitStack() as cleanup:
-            if store is None and not problem.codes_fit:
-                store = Workdir(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dlmdist-")))
-            lines, shards = hold_shards(
-                problem, self.sample, self.geometry.metric, start.rules, store, table, problem.codes_fit
-            )
-            checkpoint = self._checkpoint("all rows", objective, table, problem.split.held_out)
-            return AllRowsSearch(problem, objective, on_sample, lines, shards).run(start.rules, checkpoint)
+        table = "" if problem.workdir is None else problem.table_digest()
+        lines, shards = hold_shards(problem, self.sample, self.geometry.metric, start.rules, table)
+        checkpoint = self._checkpoint("all rows", objective, table, problem.split.held_out)
+        return AllRowsSearch(problem, objective, lines, shards).run(start.rules, checkpoint)
 
     def _checkpoint(self, stage: str, objective: Objective, *more: object) -> Checkpoint:
         problem, key = self.problem, ""
@@ -226,9 +215,3 @@ def _fold_losses(sample: CodedSample, objective: Objective, schedule: Schedule, 
         fitted, tested = (editor_on(rows, objective, rules) for rows in (training, testing))
         losses.append(float((tested.totals * fitted.losses).sum()))
     return losses
-
-
-def _digest(block: Block, start: int, classes: np.ndarray) -> int:
-    labels = block.class_indexes(classes)
-    weights = 0 if block.weights is None else digest_rows(block.weights[:, None], labels, start)
-    return digest_rows(block.features, labels, start) + weights

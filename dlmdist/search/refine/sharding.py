@@ -9,7 +9,7 @@ import numpy as np
 from dlmdist.engine.resources import Resources
 from dlmdist.engine.runner import Held
 from dlmdist.engine.score_matrix import ScoreMatrix
-from dlmdist.engine.workdir import Workdir, fingerprint
+from dlmdist.engine.workdir import fingerprint
 from dlmdist.scores.bins import Bins
 from dlmdist.scores.metric import Metric
 from dlmdist.scores.sample import CodedSample, Lines
@@ -42,13 +42,7 @@ def shard_bytes(rows: int, lines: int, weighted: bool, have: Resources) -> tuple
 
 
 def hold_shards(
-    problem: Problem,
-    sample: Held,
-    metric: Metric,
-    rules: Sequence[Tests],
-    store: Workdir | None,
-    key: str,
-    resident: bool,
+    problem: Problem, sample: Held, metric: Metric, rules: Sequence[Tests], key: str
 ) -> tuple[Lines, list[Held]]:
     """The lines are the sample's columns and the distances to the list's anchors. `key` names the table's rows."""
     lines, anchors = problem.runner.call(_lines_for_all_rows, sample, rules)
@@ -59,9 +53,11 @@ def hold_shards(
     key = fingerprint(
         key, sizes, held_out, lines.columns, lines.anchors, lines.bins.edges, metric.name, metric.params, metric.scales
     )
-    matrix = ScoreMatrix.open(store, key, (tiles, int(first_chunks[-1]) * height, width), (tiles, height, width))
+    matrix = ScoreMatrix.open(
+        problem.workdir, key, (tiles, int(first_chunks[-1]) * height, width), (tiles, height, width)
+    )
     recipe = ShardRecipe(
-        lines, metric, anchors, problem.classes, problem.weighting, held_out, matrix, first_chunks, resident
+        lines, metric, anchors, problem.classes, problem.weighting, held_out, matrix, first_chunks, problem.codes_fit
     )
     return lines, problem.dataset.hold_shards(problem.runner.threads, Shard, recipe)
 

@@ -3,8 +3,10 @@
 Held-out rows are dropped before anything is coded. All that a shard remembers is a cache.
 """
 
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,7 +15,9 @@ import numpy as np
 from dlmdist.certificate.split import among
 from dlmdist.data.blocks import Block, join
 from dlmdist.engine.score_matrix import ScoreMatrix
+from dlmdist.engine.workdir import Workdir
 from dlmdist.rules.kinds import Test
+from dlmdist.scores.bins import Histograms
 from dlmdist.scores.coded_rows import CodedRows, CutGrid
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.metric import Metric
@@ -92,6 +96,12 @@ class _Chunk:
 
 class Shard:
     def __init__(self, parts: Sequence[tuple[int, int, BlockReader]], recipe: ShardRecipe) -> None:
+        self._made_from = parts, recipe
+        if not (recipe.resident or recipe.matrix.stored):
+            folder = tempfile.TemporaryDirectory(prefix="dlmdist-")  # on this worker's own disk, until it is done
+            matrix = ScoreMatrix.open(Workdir(folder.name), "", recipe.matrix.shape, recipe.matrix.chunks)
+            recipe = replace(recipe, matrix=matrix)
+            weakref.finalize(self, folder.cleanup)
         self.recipe, self._chunks = recipe, list[_Chunk]()
         for part, part_start, read in parts:
             for place, (start, span, block) in enumerate(recipe.pieces(read, part_start)):
@@ -105,6 +115,10 @@ class Shard:
         codes = recipe.matrix.chunk(0, number, lambda: recipe.encode(block), len(block))
         self._chunks.append(_Chunk(number, start, span, labels, weights, codes if recipe.resident else None, source))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A shard that has to move is made again where it arrives."""
+        return Shard, self._made_from
+
     def __sizeof__(self) -> int:
         """So that Dask brings tasks to the shard, and not the shard to them."""
         return (1 << 28) if self.recipe.resident else (1 << 26)
@@ -117,15 +131,15 @@ class Shard:
             found.append(Patterns.of(decided, [view.passing(tests) for tests in offers]))
         return Patterns.merged(found)
 
-    def histograms(self, rules: Sequence[Tests], losses: np.ndarray, queries: Sequence[Query]) -> list[list[Any]]:
+    def histograms(
+        self, rules: Sequence[Tests], losses: np.ndarray, queries: Sequence[Query]
+    ) -> list[list[Histograms]]:
         """For each query: the gains of the rows that pass all other tests, by each test's codes; and then, if it may
         grow, the gains of the rows that pass all tests, by the codes of every line."""
-        totals: list[list[Any]] = [[0.0] * (len(query.grids) + query.may_grow) for query in queries]
+        totals: list[list[Histograms]] = []
         for view in self._views(rules, [query.proposal.tests for query in queries]):
             decided = view.decided(rules)
-            for query, own in zip(queries, totals, strict=True):
-                for place, histogram in enumerate(view.histograms(decided, losses, query)):
-                    own[place] += histogram
+            totals = added(totals, [list(view.histograms(decided, losses, query)) for query in queries])
         return totals
 
     def draw(self, rules: Sequence[Tests], outputs: np.ndarray, strides: np.ndarray, key: np.uint64) -> list[DrawnRows]:
@@ -182,7 +196,7 @@ class _ChunkView(NamedTuple):
         hits = [np.flatnonzero(self.passing(tests)).astype(np.uint32) for tests in rules]
         return DecidedRows.of(hits, labels, self.weighting.weights(labels, None) if weights is None else weights)
 
-    def histograms(self, decided: DecidedRows, losses: np.ndarray, query: Query) -> Iterator[np.ndarray]:
+    def histograms(self, decided: DecidedRows, losses: np.ndarray, query: Query) -> Iterator[Histograms]:
         tests, place, replace, _, own_losses = query.proposal
         failed, bins = [~self.fired(test) for test in tests], self.rows.lines.bins
         failures = np.add.reduce([flags.view(np.uint8) for flags in failed], dtype=np.uint8)
@@ -194,9 +208,16 @@ class _ChunkView(NamedTuple):
                 yield grid.histogram(test.scores(self.rows, passing_others.rows), passing_others.values)
             else:
                 assert test.column is not None
-                yield bins.histogram(self.rows.codes, self.rows.lines.line(test.column), passing_others).totals
+                yield bins.histogram(self.rows.codes, self.rows.lines.line(test.column), passing_others)
         if query.may_grow:
-            yield bins.histograms(self.rows.codes, gains.where(failures == 0)).totals
+            yield bins.histograms(self.rows.codes, gains.where(failures == 0))
+
+
+def added(first: list[list[Histograms]], second: list[list[Histograms]]) -> list[list[Histograms]]:
+    """The sum of two answers to the same queries. Where there are no rows, the answer is an empty list."""
+    if not (first and second):
+        return first or second
+    return [list(map(Histograms.plus, *pair)) for pair in zip(first, second, strict=True)]
 
 
 def _regrouped(blocks: Iterable[Block], height: int) -> Iterator[Block]:
