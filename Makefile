@@ -3,7 +3,7 @@ PYTHON ?= python3
 PYTEST_FLAGS ?=
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo docs test lint install
 
 # Trains on the Wisconsin breast cancer data that scikit-learn bundles, and leaves its files in demo/.
 demo: $(VENV)/.installed
@@ -12,6 +12,11 @@ demo: $(VENV)/.installed
 	$(BIN)/dlmdist train demo/train.csv --label diagnosis -o demo/model.json
 	$(BIN)/dlmdist evaluate demo/model.json demo/test.csv
 	$(BIN)/dlmdist report demo/model.json demo/test.csv -o demo/report.html
+	$(BIN)/dlmdist export demo/model.json --to sql > demo/rules.sql
+
+# Runs the manual's examples, and rewrites the output and the pictures that it shows.
+docs: $(VENV)/.installed-test
+	DLMDIST_REWRITE_DOCS=1 $(BIN)/python -m pytest tests/test_docs.py
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
