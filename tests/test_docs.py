@@ -95,6 +95,7 @@ def test_every_block_runs(page, tmp_path, tumours):
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
     fresh = with_output(page.read_text(), result.stdout)
     if os.environ.get("DLMDIST_REWRITE_DOCS"):
+        assert "\n0 rules" not in fresh, "an example now finds no rule, so it needs other settings"
         page.write_text(fresh)
         for picture in (tmp_path / "work").glob("*.png"):
             if f"{picture.name})" in fresh:
