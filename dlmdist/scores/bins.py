@@ -21,6 +21,8 @@ MOST_CODES = 255
 TILE_WIDTH = 64
 OTHER_CATEGORY = 0.5
 """The value of the code for rare categories. No category has it, since theirs are whole numbers."""
+_MOST_CUT_EDGES = 200
+"""A list's own cuts take at most this many edges of a line. Other edges make way for them."""
 _ROWS_AT_ONCE = 512
 
 
@@ -75,10 +77,13 @@ class Bins:
             if np.count_nonzero(np.diff(ordered)) > 2 * len(edges) > 4:
                 edges = _rounder(edges)
             above = ordered.searchsorted(edges, side="right")
-            given = np.unique(cuts.get(line, ()))[: (MOST_CODES - self.sizes[line]) // 2]
+            given = np.array(list(dict.fromkeys(cuts.get(line, ()))))
+            # A value that equals a cut passes it on neither side, so it gets a bin of its own, and two edges.
+            given = given[np.cumsum(1 + np.isin(given, ordered)) <= _MOST_CUT_EDGES]
             starts, ends = (ordered.searchsorted(given, side) for side in ("left", "right"))
-            # A value that equals a cut passes it on neither side, so it gets a bin of its own.
             is_value, given = starts < ends, given[starts == ends]
+            room = MOST_CODES - 2 - len(is_value) - np.count_nonzero(is_value)
+            above = above[np.linspace(0, len(above), min(room, len(above)), endpoint=False, dtype=int)]
             above = np.concatenate([above, starts[is_value], ends[is_value]])
             above = np.setdiff1d(above, [0, len(ordered), *ends[~is_value]])
             gaps = zip(ordered[above - 1].tolist(), ordered[above].tolist(), strict=True)

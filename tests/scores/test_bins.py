@@ -85,10 +85,11 @@ def test_histograms_give_the_best_edge_and_the_best_category(values, bins, seed)
 
 
 def test_coded_rows_fire_as_the_rows_do(values):
-    """The cut at 7 is itself a value of its column, which passes on neither side."""
-    cuts = {0: [7.0, 11.5], 1: [0.0], 4: [0.123], 69: [-1.0]}
+    """The cut at 7 is itself a value of its column, which passes on neither side. Column 69 has very many cuts."""
+    cuts = {0: [7.0, 11.5], 1: [0.0], 4: [0.123], 69: (np.arange(-40, 40) / 20).tolist()}
     bins = Bins.of(values, np.arange(WIDTH) == CATEGORICAL, 230)
     bins = bins.with_short_edges(values, cuts, lambda _, low, high: shortest_between(low, high))
+    assert bins.size <= MOST_CODES
     coded = CodedRows(Lines(np.arange(WIDTH), (), bins, TEXTS, Schema(WIDTH).round_cuts, True), bins.encode(values))
     exact = FeatureScores(np.ascontiguousarray(values.T), Metric("euclidean", {}, WIDTH), {})
     named = tuple(TEXTS[code] for code in bins.values[CATEGORICAL, 1:13])
