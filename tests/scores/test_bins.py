@@ -114,6 +114,6 @@ def test_a_grid_sums_the_gains_below_each_of_its_cuts():
     scores, gains = random.normal(50, 9, 1000), random.integers(-2, 3, 1000).astype(float)
     scores[::50] = np.nan
     grid = CutGrid.around(47.3, scores)
-    below = grid.histogram(scores, gains)[0, 1:].cumsum()[:-1]
+    below = grid.histogram(scores, gains).totals[0, 1:].cumsum()[:-1]
     assert below.tolist() == [gains[scores < grid.cut(number)].sum() for number in range(1, MOST_CODES - 1)]
     assert grid.cut(1) < 40 and grid.cut(MOST_CODES - 2) > 55

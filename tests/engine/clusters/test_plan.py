@@ -111,7 +111,7 @@ def test_a_long_tables_codes_stay_in_memory_only_if_they_fit(monkeypatch, tmp_pa
     )
     assert held_out + searched == 4_000_000 and held_out < 200_000
     assert "workers and kept in memory" in ample and "Disk:    none" in ample
-    assert "read from a temporary folder" in tight and "read from the workdir" in try_with(1000, tmp_path)
+    assert "read from each one's temporary folder" in tight and "read from the workdir" in try_with(1000, tmp_path)
     assert parse_bytes(re.search("Disk: +about (.*) in a temp", tight)[1]) == pytest.approx(200 * searched, rel=0.01)
     with pytest.raises(ValueError, match=f"{searched:,} rows") as refused:
         try_with(400)

@@ -6,6 +6,7 @@ from search.tables import disc, patients, sample_of
 
 from dlmdist import DecisionListMachine
 from dlmdist.rules.kinds import Threshold
+from dlmdist.rules.kinds.slot import Choices
 from dlmdist.search.refine import searching
 from dlmdist.search.refine.editor import LabelledRows, ListEditor
 from dlmdist.search.refine.objective import Objective, price_of
@@ -15,7 +16,7 @@ from dlmdist.search.weighting import sampling_strides
 
 ROWS, CLASSES = 3000, 3
 RULES = [(Threshold(column=column, below=True, threshold=0.0),) for column in range(14)]
-OBJECTIVE = Objective(CLASSES, (Threshold,), max_rules=100, max_tests=1, columns=len(RULES), anchors=1)
+OBJECTIVE = Objective(CLASSES, (Threshold,), max_rules=100, max_tests=1, choices=Choices(len(RULES), 1, {}))
 
 
 class Table:
@@ -68,16 +69,25 @@ def test_a_rule_is_placed_where_it_saves_most(seed):
     table, rules, new = Table(seed), RULES[:seed], RULES[-1]
     editor = ListEditor(table.rows, OBJECTIVE, rules)
 
-    def cost(rules, outputs):
-        prices = sum(price_of(rule, editor.prices[output]) for rule, output in zip(rules, outputs, strict=False))
-        return table.row_losses(rules, 1 - np.eye(CLASSES)[outputs]).sum() + prices
+    outputs, before = editor.outputs.tolist(), table.first(rules)
 
-    outputs, savings = editor.outputs.tolist(), {}
+    def commonest(rows):
+        return np.bincount(table.labels[rows], table.weights[rows], CLASSES).argmax()
+
+    def cost(rules, outputs, predicted):
+        prices = sum(price_of(rule, editor.prices[output]) for rule, output in zip(rules, outputs, strict=False))
+        return table.weights[predicted != table.labels].sum() + prices
+
+    savings = {}
     for place, replace in [*((at, False) for at in range(seed + 1)), *((at, True) for at in range(seed))]:
         edited = with_item(rules, place, replace, new)
         taken = table.first(edited) == place
-        output = np.bincount(table.labels[taken], table.weights[taken], CLASSES).argmax()
-        savings[place, replace] = cost(rules, outputs) - cost(edited, with_item(outputs, place, replace, output))
+        new_outputs = with_item(outputs, place, replace, commonest(taken))
+        predicted = np.take(new_outputs, table.first(edited))
+        for later in range(place + replace, seed + 1):  # each takes the best output for what is left of its rows
+            left = (before == later) & ~taken
+            predicted[left] = commonest(left)
+        savings[place, replace] = cost(rules, outputs, np.take(outputs, before)) - cost(edited, new_outputs, predicted)
     best = editor.best_placement(new)
     assert best.saving == pytest.approx(savings[best.place, best.replace]) == pytest.approx(max(savings.values()))
 
@@ -128,4 +138,5 @@ def test_the_list_fires_as_the_search_believed(make, kinds, sample, monkeypatch)
     monkeypatch.setattr(searching._Refinement, "run", lambda *given: results.append(run(*given)) or results[-1])
     with sample_of(sample):
         model = DecisionListMachine(kinds=kinds, max_rules=10).fit(*make(2000)).model_
-    assert model.rules and results[0].found.totals == model.training.search_counts
+    misplaced = np.abs(np.subtract(results[0].found.totals, model.training.search_counts)).sum() / 2
+    assert model.rules and misplaced <= (5 if sample else 0)  # a value outside the sample may lie on an edge
