@@ -14,8 +14,9 @@ from dlmdist.search.refine.objective import Objective, Tests
 
 _WEIGHT_FACTORS = (1.7, 1.35, 1.15)
 """The class's weight is multiplied or divided by each of these in turn, to bring the recall near its target."""
-_STEP, _STEPS = 1.04, 4
-"""From there it goes up and down by growing powers of this, for at most so many lists each way."""
+_STEP, _STEPS_UP, _STEPS_DOWN = 1.04, 10, 4
+"""From there it goes up and down by growing powers of this, for at most so many lists each way. If the most sensitive
+list fails on the held-out rows, no rule is left, so the way up is longer."""
 
 
 class _Point:
@@ -59,9 +60,9 @@ def recall_ladder(
         points.append(point := search(weight, rules, 0.06))
         weight, rules = weight * factor if point.recall < target else weight / factor, point.rules
     points.append(middle := search(weight, rules, 0.2))
-    for direction in (1, -1):
+    for direction, steps in ((1, _STEPS_UP), (-1, _STEPS_DOWN)):
         point = middle
-        for step in range(1, _STEPS + 1):
+        for step in range(1, steps + 1):
             if not (point.recall < highest if direction > 0 else point.recall > share):
                 break
             points.append(point := search(point.weight * _STEP ** (direction * step), point.rules, None))

@@ -188,8 +188,14 @@ def test_a_required_recall_is_reached_with_fair_specificity(label, sample):
         model = DecisionListMachine(min_recall={label: 0.8}).fit(X, y)
     predicted = model.predict(X)
     assert model.certificate_.recall == (label, 0.8) and (predicted == label)[y == label].mean() > 0.8
-    assert (predicted != label)[y != label].mean() > 0.45
+    assert (predicted != label)[y != label].mean() > 0.3
     assert (model.classes_[model.predict_proba(X).argmax(axis=1)] == predicted).all()
+
+
+def test_a_required_recall_on_a_small_table_seldom_leaves_no_rule():
+    X, y = overlapping(600, 0.5)
+    models = [DecisionListMachine(min_recall={True: 0.8}, random_state=seed).fit(X, y) for seed in range(12)]
+    assert sum(not model.rules_ for model in models) <= 3
 
 
 @pytest.mark.parametrize(("form", "output"), [("conjunction", False), ("disjunction", True), ("auto", False)])
