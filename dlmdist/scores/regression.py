@@ -13,6 +13,9 @@ UNIT = 2048
 _RIDGE = 1e-4
 """Against the rows' total weight. It keeps the weights finite when the rows can be separated."""
 _SELECTIONS, _NEWTON_STEPS = 2, 2
+_PROBE_ROWS, _MARGINS, _RATE, _BIAS_RATE = 512, 2.0, 0.5, 0.02
+"""A long sum's start is scaled so that so many rows lie this many margins from its cut on average. Then come the sizes
+of its weights' steps, against a row's squared length, and of its constant's."""
 _DOT_SCALE = 2.0**14
 """Products are rounded to whole numbers in this unit, since only those can be added in any order."""
 
@@ -214,13 +217,20 @@ def _select(
 def _rescale(design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
     """Gives weights of which only the direction is known the best constant, and scores of about unit size."""
     _predict(design, terms, weights, scores)
+    cut, spread = _cut_and_spread(scores, gains)
+    weights[0] = -cut
+    for j in terms:
+        weights[j] /= spread
+
+
+@kernel
+def _cut_and_spread(scores: np.ndarray, gains: np.ndarray) -> tuple[float, float]:
+    """The best cut, and the scores' mean distance from it."""
     _, low, high = _best_cut(scores, gains, False, 0.0)
     spread = 1e-9
     for score in scores:
         spread += abs(score - (low + high) / 2) / len(scores)
-    weights[0] = -(low + high) / 2
-    for j in terms:
-        weights[j] /= spread
+    return (low + high) / 2, spread
 
 
 @kernel
@@ -267,63 +277,73 @@ def _dot(row: np.ndarray, weights: np.ndarray) -> float:
 
 
 @kernel
+def _centre(standard: np.ndarray, rows: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weighted mean of the rows, and their mean weight."""
+    sums, total = np.zeros(standard.shape[1], np.float32), 0.0
+    for i in range(len(rows)):
+        row, weight = standard[rows[i]], np.float32(abs(gains[i]))
+        total += weight
+        for j in range(len(sums)):
+            sums[j] += weight * np.float32(row[j])
+    centre = np.empty(len(sums), np.int16)
+    for j in range(len(sums)):
+        centre[j] = np.int16(sums[j] / total)
+    return centre, total / len(rows)
+
+
+@kernel
+def _centred(row: np.ndarray, centre: np.ndarray, allowed: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(row)):
+        out[j] = (row[j] - centre[j]) * allowed[j]
+
+
+@kernel
 def long_sum(
     standard: np.ndarray,
     rows: np.ndarray,
     gains: np.ndarray,
     start: np.ndarray,
     allowed: np.ndarray,
-    visits: int,
-    rate: float,
+    steps: int,
     decay: float,
-    sharpness: float,
 ) -> np.ndarray:
-    """A weight for each column, by averaged stochastic gradient descent from `start`. Only `allowed` ones may move."""
-    width = standard.shape[1]
-    centre, total, norm = np.zeros(width, np.float32), 0.0, 0.0
-    step = len(rows) // 512 + 1
-    for i in range(0, len(rows), step):
-        row, weight = standard[rows[i]], np.float32(abs(gains[i]))
-        total += weight
-        for j in range(width):
-            centre[j] += weight * np.float32(row[j])
-    mean_gain, centred = total / len(range(0, len(rows), step)), np.empty(width, np.int16)
-    whole_centre = np.empty(width, np.int16)
-    weights, average = np.empty(width, np.float32), np.zeros(width)
-    for j in range(width):
-        whole_centre[j], weights[j] = np.int16(centre[j] / total), start[j] * allowed[j]
-    scores, probed = np.empty(len(range(0, len(rows), step))), np.empty(len(range(0, len(rows), step)))
-    for i in range(len(scores)):
-        row, squares = standard[rows[i * step]], 0
-        for j in range(width):
-            centred[j] = row[j] - whole_centre[j]
-            squares += np.int64(centred[j]) ** 2 * allowed[j]
-        scores[i], probed[i] = _dot(centred, weights), gains[i * step]
-        norm += squares / UNIT**2 / len(scores)
-    _, low, high = _best_cut(scores, probed, False, 0.0)
-    spread = 1e-9
-    for score in scores:
-        spread += abs(score - (low + high) / 2) / len(scores) / sharpness
-    bias = -(low + high) / 2 / spread
-    for j in range(width):
-        weights[j] /= spread
+    """A weight for each column, by averaged stochastic gradient descent on a hinge loss, from the weights `start`.
 
-    for visit in range(visits):
-        i = visit % len(rows)
-        row = standard[rows[i]]
+    Only `allowed` columns count. Left alone, the weights would shrink by exp(-decay) over all the steps.
+    """
+    width, probes = standard.shape[1], np.arange(0, len(rows), len(rows) // _PROBE_ROWS + 1)
+    probed_rows, probed_gains = np.empty(len(probes), np.uint32), np.empty(len(probes))
+    for i in range(len(probes)):
+        probed_rows[i], probed_gains[i] = rows[probes[i]], gains[probes[i]]
+    centre, mean_gain = _centre(standard, probed_rows, probed_gains)
+    row, weights, average = np.empty(width, np.int16), np.empty(width, np.float32), np.zeros(width)
+    for j in range(width):
+        weights[j] = start[j]
+
+    scores, norm = np.empty(len(probes)), 1e-9
+    for i in range(len(probes)):
+        _centred(standard[probed_rows[i]], centre, allowed, row)
+        scores[i], squares = _dot(row, weights), 0
         for j in range(width):
-            centred[j] = row[j] - whole_centre[j]
-        score, gain = _dot(centred, weights) + bias, gains[i] / mean_gain
-        margin = score if gain > 0 else -score
-        if margin < 1:
-            push = max(-4.0, min(4.0, gain)) * (1 - 0.7 * visit / visits) * (1.0 if margin > -2 else 0.3)
-            move = np.float32(push * rate / (norm + 1e-9) / UNIT)
-            bias += 0.02 * push
+            squares += np.int64(row[j]) ** 2
+        norm += squares / UNIT**2 / len(probes)
+    cut, spread = _cut_and_spread(scores, probed_gains)
+    bias, rate = -_MARGINS * cut / spread, _RATE * max(1.0, decay / 2) / norm / UNIT
+    for j in range(width):
+        weights[j] *= _MARGINS / spread
+
+    for step in range(steps):
+        _centred(standard[rows[step % len(rows)]], centre, allowed, row)
+        score, gain = _dot(row, weights) + bias, gains[step % len(rows)] / mean_gain
+        if (margin := score if gain > 0 else -score) < 1:
+            # Steps shrink with time, and a row far on the wrong side is taken for noise and pulls less.
+            push = max(-4.0, min(4.0, gain)) * (1 - 0.7 * step / steps) * (1.0 if margin > -2 else 0.3)
+            bias, move = bias + _BIAS_RATE * push, np.float32(push * rate)
             for j in range(width):
-                weights[j] += move * np.float32(centred[j] * allowed[j])
-        if visit % 64 == 63 or visit == visits - 1:
-            keep, counts = np.float32(1 - 64 * decay / visits), 3 * visit >= visits
+                weights[j] += move * np.float32(row[j])
+        if step % 64 == 63 or step == steps - 1:
+            kept, is_late = np.float32(max(0.5, 1 - 64 * decay / steps)), 3 * step >= steps - 1
             for j in range(width):
-                weights[j] *= keep
-                average[j] += counts * weights[j]
+                weights[j] *= kept
+                average[j] += is_late * weights[j] * allowed[j]
     return average

@@ -14,10 +14,9 @@ from dlmdist.scores.compiled import kernel
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample, Lines
 from dlmdist.scores.sources import ScoreSource
-from dlmdist.tune import T
 
 _SIZE_PER_CATEGORY = 0.15
-_FEW_CATEGORIES, _DEVIATIONS_PER_NAT = 8, T("deviations", 0.4)
+_FEW_CATEGORIES, _DEVIATIONS_PER_NAT = 8, 0.4
 """In a column with more categories, each must gain this many standard deviations times ln(categories / few)."""
 _MOST_COMPARED_IN_TURN = 8
 """For more categories than this, a lookup is quicker."""

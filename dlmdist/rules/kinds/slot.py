@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample
-from dlmdist.tune import T
 
 if TYPE_CHECKING:
     from dlmdist.rules.kinds.test import Test
 
 CUT_NATS = 1.5
 """About how much freedom to fit noise the choice of a cut gives."""
-_FEWEST_SCREENED, _SCREENED_SHARE, _SCREENED_CELLS = int(T("screened", 1500)), T("screened_share", 0.15), 1 << 19
+_FEWEST_SCREENED, _SCREENED_SHARE, _SCREENED_CELLS = 1500, 0.15, 1 << 19
 """Kinds compare their candidates on this share of the sample, but on no fewer rows than the first number, and
 otherwise on no more cells than the last. The winners' cuts are then tuned on all its rows."""
 

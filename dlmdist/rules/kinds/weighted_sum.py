@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
@@ -16,15 +17,25 @@ from dlmdist.scores.decimals import decimal_parts, rounded
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample, Standardised
 from dlmdist.scores.sources import ScoreSource
-from dlmdist.tune import T
 
-_SHORT_TERMS = int(T("terms", 6))
+_SHORT_TERMS = 6
 """The most terms of a sum that is meant to be read in full."""
-_SIZE_PER_TERM = T("term_size", 0.4)
-_SHORT_CANDIDATES, _SHORT_ROWS = 30, int(T("short_rows", 1000))
-"""A short sum chooses among this many columns, on this many rows."""
-_LONG_COLUMNS, _LONG_ROWS, _LONG_VISITS = 24, int(T("long_rows", 10_000)), int(T("long_visits", 20_000))
-"""A long sum is tried on this many columns or more that are alike, with this many rows and gradient steps."""
+_SIZE_PER_TERM, _LONG_SIZE_POWER = 0.4, 0.1
+"""Nobody reads a long sum term by term, so its size grows only with this power of its length."""
+_LONG_LUCK_POWER = 0.4
+"""A long sum's weights are shrunk, so the luck in each falls with this power of its length."""
+_POLISH, _START_FROM_A_ROW = 0.8, 0.3
+"""How often a fit starts from the sum that is in the slot; and, if not, from the direction of one row."""
+_NEAR_SHARES = (0.05, 0.8)
+"""A fit that has a start uses a random share, between these, of the rows nearest to its cut."""
+_SHORT_CANDIDATES, _SHORT_ROWS, _SHORT_ROW_SHARE = 30, (1000, 5000), 0.1
+"""A short sum chooses among so many columns. It is fitted on this share of the rows, within these limits."""
+_LONG_COLUMNS = 24
+"""Long sums are tried from this many columns if they share a unit, and otherwise from four times as many."""
+_LONG_ROWS, _LONG_STEPS, _LONG_EPOCHS = 10_000, 20_000, 6
+"""A long sum is fitted on at most so many rows, in at most so many gradient steps and passes."""
+_LEAST_DECAY, _DECAY_PER_COLUMN, _MOST_DECAY = 1.0, 4.0, 8.0
+"""Its weights decay the more, the more columns there are for each row of the rarer sign."""
 
 
 class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
@@ -32,7 +43,7 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
 
     kind = "sum"
     in_paper = False
-    chance_to_try = T("sum_chance", 0.4)
+    chance_to_try = 0.4
 
     below: bool
     threshold: float
@@ -74,40 +85,34 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
 
     @classmethod
     def propose(cls, slot: Slot) -> list[Offer]:
-        standard = slot.sample.standardised
         if min(slot.gains.sides()) == 0:
             return []
-        start, gains = np.zeros(len(standard.columns)), slot.gains
-        if is_polish := isinstance(slot.previous, cls) and slot.dice.random() < T("polish_sum", 0.8):
-            assert isinstance(slot.previous, cls)
-        may_be_long = len(start) >= (_LONG_COLUMNS if standard.share_a_unit else 4 * _LONG_COLUMNS)
-        is_long = is_polish and len(slot.previous.columns) > _SHORT_TERMS
-        if may_be_long and slot.prices.code_length is None and slot.dice.random() < (0.95 if is_long else 0.6):
-            rows, fit = _LONG_ROWS, _fit_long
-        else:
-            rows, fit = (
-                max(_SHORT_ROWS, min(int(T("short_most", 5000)), int(len(gains.rows) * T("short_share", 0.1)))),
-                _fit_short,
-            )
-        near = slot.previous if is_polish else None
-        if near is None and slot.dice.random() < T("local", 0.3):
-            near = cls._towards_one_row(slot, fit is _fit_long)
-        if isinstance(near, cls):
-            start, gains = near._in_standard_units(standard), near._nearest_the_cut(slot, rows)
-        gains = gains.thinned(rows, slot.dice.random())
-        test = cls._rounded(standard, fit(slot, gains, start), slot.sample, gains) if min(gains.sides()) else None
+        standard, dice = slot.sample.standardised, slot.dice
+        start = slot.previous if isinstance(slot.previous, cls) and dice.random() < _POLISH else None
+        may_be_long = len(standard.columns) >= _LONG_COLUMNS * (1 if standard.share_a_unit else 4)
+        chance_of_long = 0.95 if start is not None and len(start.columns) > _SHORT_TERMS else 0.6
+        is_long = may_be_long and slot.prices.code_length is None and dice.random() < chance_of_long
+        if start is None and dice.random() < _START_FROM_A_ROW:
+            start = cls._towards_one_row(slot, is_long)
+
+        rows = _LONG_ROWS if is_long else int(np.clip(_SHORT_ROW_SHARE * len(slot.gains.rows), *_SHORT_ROWS))
+        weights = np.zeros(len(standard.columns)) if start is None else start._in_standard_units(standard)
+        gains = (slot.gains if start is None else start._nearest_the_cut(slot, rows)).thinned(rows, dice.random())
+        if min(gains.sides()) == 0:
+            return []
+        test = cls._rounded(standard, (_fit_long if is_long else _fit_short)(slot, gains, weights), slot.sample, gains)
         return [] if test is None else [Offer(test, math.inf)]
 
     @classmethod
-    def _towards_one_row(cls, slot: Slot, long: bool) -> Test | None:
+    def _towards_one_row(cls, slot: Slot, long: bool) -> Self | None:
         """A rough sum that cuts off the neighbourhood of one row that gains. A fit to all such rows would blur it."""
         standard, gains = slot.sample.standardised, slot.screened
         seed = slot.dice.choice(gains.rows[gains.values > 0])
         weights = regression.towards_row(standard.matrix, *gains, seed)
         weights[np.argsort(-np.abs(weights), kind="stable")[len(weights) if long else _SHORT_TERMS :]] = 0
         test = cls._rounded(standard, weights, slot.sample, gains)
-        offer = test and test.tuned(slot.sample, gains, slot.prices)
-        return offer.test if offer else None
+        offer = None if test is None else test.tuned(slot.sample, gains, slot.prices)
+        return offer.test if offer and isinstance(offer.test, cls) else None
 
     def _in_standard_units(self, standard: Standardised) -> np.ndarray:
         """Weights on the standardised columns, under which the rows that fire score high."""
@@ -121,7 +126,7 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         rows, values = slot.gains
         distances = np.abs(self.scores(slot.sample, rows) - self.threshold)
         probes = np.sort(distances[:: len(rows) // 200 + 1])
-        share = max(slot.dice.uniform(T("near_low", 0.05), T("near_high", 0.8)), min(fewest / 5 / len(rows), 0.999))
+        share = max(slot.dice.uniform(*_NEAR_SHARES), min(fewest / 5 / len(rows), 0.999))
         near = distances <= probes[int(share * len(probes))]
         return Gains(rows[near], values[near])
 
@@ -150,9 +155,8 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
             singly = [(*self.coefficients[:at], short[at], *self.coefficients[at + 1 :]) for at in range(len(short))]
             for coefficients in dict.fromkeys([short, *singly]):
                 if coefficients != self.coefficients:
-                    fields = {"columns": self.columns, "below": self.below, "threshold": self.threshold}
-                    if offer := type(self)(coefficients=coefficients, **fields).tuned(sample, gains, prices):  # type: ignore[arg-type]
-                        yield offer.test
+                    offer = replace(self, coefficients=coefficients).tuned(sample, gains, prices)
+                    yield from [offer.test] if offer else []
         yield from super().simplifications(sample, gains, prices)
 
     @property
@@ -188,15 +192,14 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
 
 @cache
 def _size(terms: int) -> float:
-    """Nobody reads a long sum term by term, so past a few terms each adds ever less."""
-    return (1 + _SIZE_PER_TERM * (min(terms, _SHORT_TERMS) - 1)) * max(1, terms / _SHORT_TERMS) ** T("long_size", 0.1)
+    return (1 + _SIZE_PER_TERM * (min(terms, _SHORT_TERMS) - 1)) * max(1, terms / _SHORT_TERMS) ** _LONG_SIZE_POWER
 
 
 @cache
 def _freedom(terms: int, columns: int) -> float:
-    """The choice of the columns, and the weights. A long sum's are shrunk, which leaves less room for luck."""
+    """The choice of the columns, and about a nat for each weight."""
     choices = math.lgamma(columns + 1) - math.lgamma(terms + 1) - math.lgamma(max(0, columns - terms) + 1)
-    return CUT_NATS + (choices + T("term_nats", 1.0) * terms) * min(1, _SHORT_TERMS / terms) ** T("long_shrink", 0.4)
+    return CUT_NATS + (choices + terms) * min(1, _SHORT_TERMS / terms) ** _LONG_LUCK_POWER
 
 
 def _fit_short(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
@@ -217,14 +220,13 @@ def _fit_short(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
 def _fit_long(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
     """Over all columns, or the largest terms of that where most columns are likely to be noise."""
     matrix, allowed = slot.sample.standardised.matrix, np.ones(len(start), np.int16)
-    visits = min(_LONG_VISITS, int(T("epochs", 6)) * len(gains.rows))
+    steps = min(_LONG_STEPS, _LONG_EPOCHS * len(gains.rows))
     fewer = min(np.count_nonzero(slot.gains.values > 0), np.count_nonzero(slot.gains.values < 0))
-    decay = min(T("most_decay", 8), T("decay", 1.0) + T("decay_more", 4) * len(start) / fewer)
-    steps = T("rate", 0.5) * max(1, decay / 2), decay, T("sharp", 2.0)
-    weights = regression.long_sum(matrix, *gains, start, allowed, visits, *steps)
-    if slot.prices.choices.columns > len(slot.sample.lines.columns) or slot.dice.random() < T("sparsify", 0.1):
+    decay = min(_MOST_DECAY, _LEAST_DECAY + _DECAY_PER_COLUMN * len(start) / fewer)
+    weights = regression.long_sum(matrix, *gains, start, allowed, steps, decay)
+    if slot.prices.choices.columns > len(slot.sample.lines.columns) or slot.dice.random() < 0.1:
         terms = np.count_nonzero(start) if np.count_nonzero(start) > _SHORT_TERMS else len(start) // 8
         terms = int(terms * 2 ** slot.dice.uniform(-1, 1))
         allowed[np.argsort(-np.abs(weights), kind="stable")[terms:]] = 0
-        weights = regression.long_sum(matrix, *gains, weights, allowed, visits, *steps)
+        weights = regression.long_sum(matrix, *gains, weights, allowed, steps, decay)
     return np.asarray(weights)

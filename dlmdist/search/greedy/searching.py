@@ -31,10 +31,7 @@ def search(problem: Problem) -> Shortlist:
 def _distances_key(problem: Problem, geometry: Geometry) -> str:
     """Return a hash of all that the rows of the search, their order and the distances between them depend on."""
     metric = geometry.metric
-    if metric.precomputed:
-        data = problem.table_digest()
-    else:
-        data = problem.runner.call(getattr, problem.sample, "digest")
+    data = problem.table_digest() if metric.precomputed else problem.runner.call(getattr, problem.sample, "digest")
     return fingerprint(
         data, problem.positions, metric.name, metric.params, metric.scales, sorted(problem.book.categorical)
     )

@@ -25,17 +25,16 @@ from dlmdist.search.refine.proposals import Proposal
 from dlmdist.search.refine.shards import DrawnRows, Query, Shard, added
 from dlmdist.search.refine.tuning import RuleTuner, cut_grids
 from dlmdist.search.weighting import row_hashes, sampling_key, sampling_strides
-from dlmdist.tune import T
 
-SAMPLE_PRICE = T("sample_price", 0.6)
+SAMPLE_PRICE = 0.6
 """A test that does not quite pay on a sample may pay on all rows, so there it costs this share of its price."""
-_SCHEDULE = Schedule(insertions=int(T("all_insertions", 8)), polished=int(T("all_polished", 8)))
-_ROUNDS, _PATIENCE, _NOTICEABLE = 40, 2, T("all_noticeable", 0.0003)
+_SCHEDULE = Schedule(insertions=8, polished=8)
+_ROUNDS, _PATIENCE, _NOTICEABLE = 40, 2, 0.0003
 """It ends after this many rounds, or so many in a row that lower the cost by less than this share of it."""
-_TERMS = T("all_terms", 4000)
+_TERMS = 4000
 """It also ends once the proposed tests have read this many columns in all, which bounds the work for each row."""
 _ROUNDS_PER_SAMPLE = 2
-_SAMPLE_GROWTH, _SAMPLE_CELLS = 8, int(T("redrawn_cells", 1 << 23))
+_SAMPLE_GROWTH, _SAMPLE_CELLS = 8, 1 << 23
 """Late rules gain little, so these samples are this many times as long as the first, within so many cells."""
 _GROWN_LINES = 1024
 """A round scores every line as a further test for so many rules that these are about this many histograms."""

@@ -11,43 +11,46 @@ from dlmdist.scores.sample import CodedSample
 from dlmdist.search.refine.editor import ScoredList
 from dlmdist.search.refine.objective import Objective, Tests
 from dlmdist.search.refine.proposals import Proposal, Request, editor_on, propose, tidied
-from dlmdist.tune import T
 
 
 @dataclass(frozen=True)
 class Schedule:
     """How hard the search tries."""
 
-    insertions: int = int(T("insertions", 3))
+    insertions: int = 3
     """New rules that a round proposes, besides one for every two classes and one for every eight rules."""
-    polished: int = int(T("polished", 12))
+    polished: int = 12
     """A round polishes this many rules, or a third of a longer list."""
-    most_kicked: int = int(T("kicked", 3))
+    most_kicked: int = 3
     """A kick deletes up to this many rules."""
-    slack: float = T("slack", 1.0)
+    slack: float = 1.0
     """The search goes back to the best list if the present one costs this many plain tests more."""
-    patience: int = int(T("patience", 8))
-    """It ends after this many rounds in which the best cost fell by less than `noticeable` plain tests."""
-    noticeable: float = T("noticeable", 0.5)
-    rounds: int = int(T("rounds", 60))
+    patience: int = 8
+    """It ends after this many rounds in which the best cost did not fall noticeably."""
+    noticeable: float = 0.5
+    noticeable_share: float = 0.002
+    """A fall is noticeable if it is worth this many plain tests, and is this share of the cost."""
+    rounds: int = 60
     """Or after this many rounds in all."""
-
-    first_cautions: tuple[float, ...] = eval(__import__("os").environ.get("CAUT", "(4, 4, 2)"))
+    first_cautions: tuple[float, ...] = (4.0, 4.0, 2.0)
     """In the first rounds, a row that loses counts this many times. Small pure rules leave room for each other, where
     one broad rule would hide them all."""
-    later_caution: float = T("later", 0.25)
-    """This share of the later rounds is as cautious with new rules as the first."""
+    cautious_share: float = 0.25
+    later_caution: float = 4.0
+    """This share of the later rounds is this cautious, with new rules alone."""
 
     def with_caution(self, requests: list[Request], state: "SearchState", dice: random.Random) -> list[Request]:
         if state.round < len(self.first_cautions):
             return [request._replace(caution=self.first_cautions[state.round]) for request in requests]
-        caution = T("caution", 4) if dice.random() < self.later_caution else 1.0
+        caution = self.later_caution if dice.random() < self.cautious_share else 1.0
         return [request if request.replace else request._replace(caution=caution) for request in requests]
 
-    def scaled(self, effort: float) -> "Schedule":
-        """With less effort it also starts without caution, since such a search mostly goes on from a list."""
-        patience, rounds = max(2, round(self.patience * effort)), max(3, round(self.rounds * effort))
-        return replace(self, patience=patience, rounds=rounds, first_cautions=self.first_cautions * (effort >= 1))
+    def with_patience(self, factor: float) -> "Schedule":
+        return replace(self, patience=max(2, round(self.patience * factor)))
+
+    def going_on(self, effort: float) -> "Schedule":
+        """For a short search that goes on from a list, with this share of the effort."""
+        return replace(self.with_patience(effort), rounds=max(3, round(self.rounds * effort)), first_cautions=())
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ class SearchState:
 
     def after(self, before: ScoredList, found: ScoredList, schedule: Schedule) -> "SearchState":
         """The state after a round that turned the list `before` into `found`."""
-        size, step = len(found.rules), schedule.noticeable * found.unit_price
+        size = len(found.rules)
+        step = max(schedule.noticeable * found.unit_price, schedule.noticeable_share * found.cost)
         best_by_size = self.best_by_size | {size: min(self.best_by_size.get(size, found), found, key=ScoredList.rank)}
         last_gain = self.round + 1 if found.cost < self.best.cost - step else self.last_gain
         return SearchState(found, best_by_size, self.round + 1, last_gain, found.cost > before.cost - step)

@@ -12,19 +12,20 @@ from dlmdist.certificate.list_code import ListCode
 from dlmdist.certificate.tails import kl_bound
 from dlmdist.rules.kinds import AnyTest, Test
 from dlmdist.rules.kinds.slot import Choices, Prices
-from dlmdist.tune import T
 
 Tests = tuple[AnyTest, ...]
 """A rule in the search. Its output is always the best one for the rows that it decides."""
 
-_LEAST_PRICE, _PRICE_PER_ROOT_ERROR = T("floor", 0.3), T("beta", 0.18)
+_LEAST_PRICE, _PRICE_PER_ROOT_ERROR = 0.3, 0.18
 """A plain test must save this many errors, plus this times the root of the errors that involve its rule's class."""
-_MANY_ERRORS, _DAMPING = 5000, T("damping", 0.23)
+_MANY_ERRORS, _DAMPING = 5000, 0.23
 """Beyond so many errors, the price grows with a power that is this much lower, since a rule covers few of them."""
-_LUCK_PER_NAT = T("alpha", 0.5)
+_LUCK_PER_NAT = 0.5
 """And this many for each nat of freedom, over ln(1 / error rate): the noisier the labels, the luckier a search."""
-_RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = T("risk_root", 0.05), T("risk_nat", 0.8)
+_RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = 0.05, 0.8
 """The same two prices, in log loss."""
+_LEAST_TILT, _TILT_RANGE = 1.15, 2.0
+"""A new stratum is sought whose odds of its class are at least this many times its neighbours', or up to so much more."""
 _LOSS_GRID = 256
 """Losses are multiples of 1 / this, so that their sums are exact and do not depend on how the rows are sharded."""
 _NATS_AHEAD = 15
@@ -75,7 +76,7 @@ class Objective:
     def losses_of_new_rule(self, totals: np.ndarray, output: int, strength: float) -> np.ndarray:
         """Those of a rule that favours `output`, among rows with these class totals. `strength` lies in [0, 1)."""
         raised = totals + 0.5
-        raised[output] *= 1.15 + T("tilt", 2) * strength**3
+        raised[output] *= _LEAST_TILT + _TILT_RANGE * strength**3
         return np.asarray(self.losses(raised[None], np.array([output]))[0])
 
     def assess(self, rules: Sequence[Tests], totals: np.ndarray, row_weights: np.ndarray) -> tuple[float, list[Prices]]:
@@ -128,7 +129,7 @@ class Objective:
         ahead = min(kl_bound(rate, (nats + _NATS_AHEAD) / terms.rows), 0.9999)
         odds_ratio = max(ahead * (1 - rate) / (rate * (1 - ahead)), 1.0001)
         per_nat = self.price_factor * weight / (terms.rows * math.log(odds_ratio))
-        prices = Prices(per_nat * T("c_size", 1.0), per_nat, self.choices, terms.code.test_nats)
+        prices = Prices(per_nat, per_nat, self.choices, terms.code.test_nats)
         return cost, [prices] * self.classes
 
 

@@ -13,15 +13,22 @@ from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample
 from dlmdist.search.refine.editor import LabelledRows, ListEditor
 from dlmdist.search.refine.objective import Objective, Tests
-from dlmdist.tune import T
 
-_RANDOM_START = T("random_start", 0.2)
+_RANDOM_START = 0.2
 """The share of new rules that start with a random test. In "A xor B", no first test looks better than any other."""
-_REGROW = T("regrow", 0.25)
+_SPLIT = 0.25
+"""The share of new rules that start from the tests of the rule that they go before, and so split its rows."""
+_BOOST_POWERS = (0.6, 1.4)
+"""For a rule's first test, rows that gain count (losses / gains) to a random power between these."""
+_PLAIN = 0.3
+"""The share of rules that are sought among the plainest kinds alone, so that those get their chance."""
+_REUSE = 0.3
+"""How often a score that the list already has is tried for a slot, with a cut of its own."""
+_REGROW = 0.25
 """The share of polished rules that first lose some tests and grow again."""
-_USED_KIND_CHANCE = T("used", 0.5)
+_USED_KIND_CHANCE = 0.5
 """A kind that the list already has is tried at least this often."""
-_PRICE_PER_DIGIT = T("digit", 0.1)
+_PRICE_PER_DIGIT = 0.1
 """As a share of the price of a plain test."""
 
 
@@ -82,13 +89,12 @@ def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Propos
         losses = editor.objective.losses_of_new_rule(editor.totals[place], output, dice.random())
     gains = editor.gains(place, replace, losses)
     if caution != 1 and not editor.objective.risk:
-        gains = gains.boosted(1 / caution)
-        gains = gains._replace(values=gains.values * caution ** T("caution_power", 1.0))
+        gains = Gains(gains.rows, caution * gains.boosted(1 / caution).values)
     builder = RuleBuilder(sample, editor, gains, output, dice)
     if builder.gains.sides()[0] == 0:
         return None
     tests: list[Any] = list(editor.rules[place]) if replace else []
-    if not replace and place < len(editor.rules) and dice.random() < T("split", 0.25):
+    if not replace and place < len(editor.rules) and dice.random() < _SPLIT:
         wider = editor.rules[place]
         tests = builder.grown(dice.sample(wider, min(len(wider), editor.objective.max_tests - 1)))
     elif not replace:
@@ -131,7 +137,7 @@ class RuleBuilder:
         }
         if not editor.rules:  # an early rule shapes all later ones, so no kind may be overlooked for it
             self._chances = {kind: max(chance, min(0.5, 4 * chance)) for kind, chance in self._chances.items()}
-        elif dice.random() < T("plain", 0.3) and 1.0 in self._chances.values():
+        elif dice.random() < _PLAIN and 1.0 in self._chances.values():
             self._chances = {kind: float(chance == 1) for kind, chance in self._chances.items()}
 
     def random_start(self) -> list[Test]:
@@ -145,14 +151,14 @@ class RuleBuilder:
         keep nearly all of them and leave the rest of the work to the later ones.
         """
         depth = self.dice.randint(min(len(tests) + 2, self.objective.max_tests), self.objective.max_tests)
-        power = self.dice.uniform(T("power_low", 0.6), T("power_high", 1.4))
+        power = self.dice.uniform(*_BOOST_POWERS)
         while len(tests) < depth:
             gains = self._passing(tests)
             positive, negative = gains.sides()
             if positive == 0 or (tests and negative <= self.prices.unit):
                 break
             share_left = (depth - 1 - len(tests)) / max(1, depth - 1)
-            boost = max(T("least_boost", 1.0), negative / positive) ** (power * share_left ** T("fall", 1.0))
+            boost = max(1.0, negative / positive) ** (power * share_left)
             if (best := self._best_test(gains.boosted(round(boost, 3)), None)) is None:
                 break
             tests.append(best.test)
@@ -203,7 +209,7 @@ class RuleBuilder:
             return None
         slot = Slot(self.sample, gains, self.output, self.prices, self.dice, previous)
         offers = [offer for kind in self._kinds_to_try(previous) for offer in kind.propose(slot)]
-        if self._reusable and self.dice.random() < T("reuse", 0.3):
+        if self._reusable and self.dice.random() < _REUSE:
             offers.append(Offer(self.dice.choice(self._reusable).turned(self.dice), np.inf))
         best, best_value = None, -np.inf
         if previous is not None:

@@ -52,7 +52,7 @@ def recall_ladder(
             start = SearchState.at(score(rows, objective, rules))
             found = refine_round(rows, objective, schedule, start, next(seeds)).current
         else:
-            found = refine(rows, objective, schedule.scaled(effort), rules, next(seeds))
+            found = refine(rows, objective, schedule.going_on(effort), rules, next(seeds))
         return _Point(tidy(rows, objective, found.rules), objective, positive, weight)
 
     points = []

@@ -24,19 +24,22 @@ from dlmdist.search.refine.objective import CompressionTerms, Objective, Tests
 from dlmdist.search.refine.proposals import editor_on
 from dlmdist.search.refine.recall import recall_ladder
 from dlmdist.search.refine.sharding import hold_shards
-from dlmdist.tune import T
 
-_SHARED_ROWS_ON_THREADS, _SHARED_ROWS_ON_WORKERS = T("shared", 3000), 20_000
-"""On a smaller sample, a round takes less time than sharing it out."""
-_FIRST_ROUNDS = int(T("first_rounds", 14))
+_SHARED_ROWS_ON_THREADS, _SHARED_ROWS_ON_WORKERS = 40_000, 20_000
+"""On a smaller sample, a round takes less time than sharing it out. Rows count once for every 16 columns."""
+_FIRST_ROUNDS = 14
 """On a long table, the first sample gets at most this many rounds."""
-_SCREENINGS = 3
-"""The columns of a wide table are chosen at most this often, each time for what the list has yet to explain."""
+_SCREENINGS, _RESCREENED_EFFORT = 3, 0.4
+"""The columns of a wide table are chosen at most this often, each time for what the list has yet to explain.
+The search then goes on with this share of its effort."""
 _FULL_LENGTH_PRICE = 0.02
 """With `select="none"`, tests cost this share of their price."""
 _CV_PRICES, _CV_EFFORT = (2.0, 1.0, 0.5), 0.15
 """With `select="cv"`, each fold refines a list at each of these shares of the price in turn, with this effort."""
-_DISTANCE_EFFORT = 2.0
+_MANY_ROWS, _LESS_PATIENCE = 4000, 0.6
+"""On this many rows a round is seldom fruitless by bad luck, so the search is less patient. So is the search for the
+second of two certificates."""
+_DISTANCE_PATIENCE = 2.0
 """Anchors are harder to place than cuts, so the search is this much more patient if it has no other tests."""
 
 
@@ -56,6 +59,17 @@ def search(problem: Problem) -> Shortlist:
     return Shortlist([FoundList(best.found.rules, tuple(outputs.tolist()), geometry.scaling)], history)
 
 
+def _schedule(problem: Problem) -> Schedule:
+    options, schedule = problem.options, Schedule()
+    if not options.uses_columns:
+        schedule = schedule.with_patience(_DISTANCE_PATIENCE)
+    elif problem.book.sample >= _MANY_ROWS or problem.method != options.methods[0]:
+        schedule = schedule.with_patience(_LESS_PATIENCE)
+    if options.risk:  # most of the log loss is beyond any list's reach, so a share of it says little
+        schedule = replace(schedule.with_patience(_LESS_PATIENCE), noticeable_share=0.0)
+    return replace(schedule, rounds=_FIRST_ROUNDS) if problem.uses_all_rows else schedule
+
+
 class _Result(NamedTuple):
     objective: Objective
     found: ScoredList
@@ -66,9 +80,7 @@ class _Result(NamedTuple):
 class _Refinement:
     def __init__(self, problem: Problem, geometry: Geometry, coding: Coding) -> None:
         self.problem, self.geometry, self.coding, self.runner = problem, geometry, coding, problem.runner
-        self.schedule = Schedule().scaled(1.0 if problem.options.uses_columns else _DISTANCE_EFFORT)
-        if problem.uses_all_rows:
-            self.schedule = replace(self.schedule, rounds=_FIRST_ROUNDS)
+        self.schedule = _schedule(problem)
         problem.progress("coding the sample", 0, None)
         self.sample = self._first_sample = self._coded(np.zeros(len(problem.labels), int), ())
 
@@ -129,12 +141,13 @@ class _Refinement:
 
     def _refine(self, objective: Objective, rules: tuple[Tests, ...], screening: int) -> SearchState:
         problem, runner, seed = self.problem, self.runner, self.problem.options.seed + (screening << 32)
-        schedule = self.schedule.scaled(0.4 if screening else 1.0)
+        schedule = self.schedule.going_on(_RESCREENED_EFFORT) if screening else self.schedule
         checkpoint = self._checkpoint("sample", objective, screening)
         state: SearchState = checkpoint.load(SearchState) or SearchState.at(
             runner.call(score, self.sample, objective, rules)
         )
-        is_shared = problem.book.sample >= (_SHARED_ROWS_ON_WORKERS if runner.client else _SHARED_ROWS_ON_THREADS)
+        rows = problem.book.sample * max(1, self.coding.columns // 16)
+        is_shared = rows >= (_SHARED_ROWS_ON_WORKERS if runner.client else _SHARED_ROWS_ON_THREADS)
         while not state.is_done(schedule):
             problem.progress("refining", state.round, schedule.rounds)
             arguments = (self.sample, objective, schedule, state, seed)
@@ -161,7 +174,7 @@ class _Refinement:
 
     def _cross_validated_price(self, objective: Objective) -> float:
         self.problem.progress("cross-validating", 0, None)
-        schedule, seed = self.schedule.scaled(_CV_EFFORT), self.problem.options.seed
+        schedule, seed = self.schedule.going_on(_CV_EFFORT), self.problem.options.seed
         jobs = [(self.sample, objective, schedule, fold, seed) for fold in range(FOLDS)]
         return _CV_PRICES[int(np.sum(self.runner.map(_fold_losses, jobs), axis=0).argmin())]
 
