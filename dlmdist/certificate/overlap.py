@@ -18,9 +18,9 @@ from functools import reduce
 import numpy as np
 
 from dlmdist.certificate.row_hashes import hash_rows
-from dlmdist.certificate.sketch import CellCounts, RowSketch
 from dlmdist.data.blocks import Block
 from dlmdist.data.digest import mix
+from dlmdist.data.sketch import CellCounts, RowSketch
 
 _MOST_CELLS = 1024
 _FINGERPRINT_BITS = 12  # a cell is the number of leading zeros of a hash, and so many of its last bits

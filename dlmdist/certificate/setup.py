@@ -9,13 +9,13 @@ import numpy as np
 
 from dlmdist.certificate.border_code import Codebook
 from dlmdist.certificate.groups import Groups
+from dlmdist.certificate.options import Method, Options, codebook, draw_sizes
 from dlmdist.certificate.split import Split, compression_split, held_out_rows, held_out_split
 from dlmdist.data.blocks import Block
 from dlmdist.engine.dataset import Dataset
 from dlmdist.rules.decision_list import Distance, NamedRow
 from dlmdist.rules.kinds import AnyTest
 from dlmdist.scores.metric import Metric, is_dense
-from dlmdist.search.options import Method, Options, codebook, draw_sizes
 
 RowReader = Callable[[np.ndarray, np.ndarray], Block]
 """Gives the rows at some places of the draw. Of a precomputed matrix, only the columns of some other places."""

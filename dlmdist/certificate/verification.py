@@ -12,13 +12,13 @@ from msgspec.structs import astuple, replace
 
 from dlmdist.certificate import border_decoding, list_code
 from dlmdist.certificate.counting import certify, seal
+from dlmdist.certificate.options import certified_groups, codebook, resolve
 from dlmdist.certificate.setup import Candidate, Setup
 from dlmdist.certificate.split import compression_split
 from dlmdist.data.classes import class_array
 from dlmdist.engine.dataset import Dataset
 from dlmdist.rules import views
 from dlmdist.rules.decision_list import Certificate, DecisionList
-from dlmdist.search.options import certified_groups, codebook, resolve
 from dlmdist.settings.lists import ListSettings
 from dlmdist.settings.validation import validated
 

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from dlmdist.certificate.sketch import RowSketch
 from dlmdist.data.schema import Label, Schema
+from dlmdist.data.sketch import RowSketch
 
 MOST_CATEGORIES = 256  # a stream gives each new value of a column a weight, until the column has so many
 Grouping = Literal["groups", "id", "copies"]

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from dlmdist.certificate.groups import Groups, find_groups
 from dlmdist.certificate.overlap import combine, find_overlap, sketch_block
-from dlmdist.certificate.sketch import RowSketch
 from dlmdist.data.blocks import Block, Table, join
 from dlmdist.data.classes import class_array
 from dlmdist.data.schema import category_code
+from dlmdist.data.sketch import RowSketch
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, Runner, silent
 from dlmdist.online.checkpoint_losses import WeightsTester, stacked

@@ -11,12 +11,12 @@ import numpy as np
 from dlmdist.certificate.groups import Groups, find_groups, survey_block
 from dlmdist.certificate.overlap import combine, find_overlap, sketch_block
 from dlmdist.certificate.row_hashes import hash_rows
-from dlmdist.certificate.sketch import RowSketch
 from dlmdist.certificate.tails import binomial_bound, kl_bound
 from dlmdist.data import cells
 from dlmdist.data.blocks import Block, Table
 from dlmdist.data.labels import group_hashes
 from dlmdist.data.schema import Label
+from dlmdist.data.sketch import RowSketch
 from dlmdist.engine.applying import each_block
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from dlmdist.certificate.sketch import RowSketch
 from dlmdist.data.schema import Label, Schema
+from dlmdist.data.sketch import RowSketch
 from dlmdist.rules.kinds import AnyTest
 
 

@@ -82,7 +82,7 @@ class Bins:
             given = given[np.cumsum(1 + np.isin(given, ordered)) <= _MOST_CUT_EDGES]
             starts, ends = (ordered.searchsorted(given, side) for side in ("left", "right"))
             is_value, given = starts < ends, given[starts == ends]
-            room = MOST_CODES - 2 - len(is_value) - np.count_nonzero(is_value)
+            room = MOST_CODES - 2 - len(is_value) - int(is_value.sum())
             above = above[np.linspace(0, len(above), min(room, len(above)), endpoint=False, dtype=int)]
             above = np.concatenate([above, starts[is_value], ends[is_value]])
             above = np.setdiff1d(above, [0, len(ordered), *ends[~is_value]])

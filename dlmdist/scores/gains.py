@@ -68,7 +68,7 @@ def _sides(values: np.ndarray) -> tuple[float, float]:
 def _squares(values: np.ndarray) -> float:
     total = 0
     for value in values:
-        total += np.int64(min(value * value, 1e9) * 256)
+        total += int(min(value * value, 1e9) * 256)
     return total / 256
 
 
@@ -97,7 +97,7 @@ def _thinned(rows: np.ndarray, values: np.ndarray, limit: int, offset: float) ->
         rate = positive_rate if is_positive else negative_rate
         seen_positives += is_positive
         kept_rows[np.uint64(count)], kept_values[np.uint64(count)] = rows[i], values[i]
-        count += np.int64(offset + (seen + 1) * rate) > np.int64(offset + seen * rate)
+        count += int(offset + (seen + 1) * rate) > int(offset + seen * rate)
     for i in range(count):
         kept_values[i] /= positive_rate if kept_values[i] > 0 else negative_rate
     return kept_rows[:count], kept_values[:count]

@@ -41,7 +41,7 @@ def correlations(standard: np.ndarray, rows: np.ndarray, gains: np.ndarray) -> n
     net = total = 0.0
     for i in range(len(rows)):
         row, gain, weight = standard[rows[i]], np.float32(gains[i]), np.float32(abs(gains[i]))
-        net, total = net + gain, total + weight
+        net, total = net + gains[i], total + abs(gains[i])
         for j in range(width):
             value = np.float32(row[j])
             with_gain[j] += gain * value
@@ -282,7 +282,7 @@ def _centre(standard: np.ndarray, rows: np.ndarray, gains: np.ndarray) -> tuple[
     sums, total = np.zeros(standard.shape[1], np.float32), 0.0
     for i in range(len(rows)):
         row, weight = standard[rows[i]], np.float32(abs(gains[i]))
-        total += weight
+        total += abs(gains[i])
         for j in range(len(sums)):
             sums[j] += weight * np.float32(row[j])
     centre = np.empty(len(sums), np.int16)
@@ -325,7 +325,7 @@ def long_sum(
         _centred(standard[probed_rows[i]], centre, allowed, row)
         scores[i], squares = _dot(row, weights), 0
         for j in range(width):
-            squares += np.int64(row[j]) ** 2
+            squares += int(row[j]) * int(row[j])
         norm += squares / UNIT**2 / len(probes)
     cut, spread = _cut_and_spread(scores, probed_gains)
     bias, rate = -_MARGINS * cut / spread, _RATE * max(1.0, decay / 2) / norm / UNIT

@@ -1,6 +1,6 @@
 """The rows on which the default search proposes tests, laid out for speed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,7 +30,7 @@ class Lines:
     bins: Bins
     categories: Mapping[float, str]
     """The text of each category."""
-    round_cuts: Callable[[int, float, float], Sequence[float]]
+    round_cuts: Callable[[int, float, float], Iterable[float]]
     """The cuts on a column between two values that read better than any decimal, such as midnights."""
     cuts_on_edges: bool = False
     """Whether the rows are known by their codes alone, so that a cut on a column has to be an edge of its bins."""

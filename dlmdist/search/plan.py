@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from dlmdist.certificate.options import codebook, draw_sizes
 from dlmdist.data.source import PART_BYTES
 from dlmdist.engine.resources import Resources, format_bytes, resources
 from dlmdist.engine.sample import sample_bytes
-from dlmdist.search.options import codebook, draw_sizes
 from dlmdist.search.problem import Needs, Problem
 
 Estimator = Callable[[Problem, Resources], Needs]

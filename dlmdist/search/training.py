@@ -11,6 +11,7 @@ from dlmdist.certificate import border_decoding, list_code, verification
 from dlmdist.certificate.border_code import Draft, Scaling, encode
 from dlmdist.certificate.counting import certify, most_specific, seal
 from dlmdist.certificate.groups import Groups
+from dlmdist.certificate.options import Options, as_stored, certified_groups, resolve
 from dlmdist.certificate.setup import Candidate
 from dlmdist.certificate.split import held_out_count
 from dlmdist.certificate.tails import binomial_bound
@@ -24,7 +25,6 @@ from dlmdist.scores.metric import is_dense
 from dlmdist.scores.moments import column_moments
 from dlmdist.search import refine
 from dlmdist.search.equivalents import EquivalentColumns
-from dlmdist.search.options import Options, as_stored, certified_groups, resolve
 from dlmdist.search.plan import Plan, make_plan
 from dlmdist.search.problem import FoundList, Problem, Shortlist
 from dlmdist.settings.lists import ListSettings
@@ -131,7 +131,9 @@ def _candidates(problem: Problem, shortlist: Shortlist) -> list[Candidate]:
     if problem.method == "compression":
         code = list_code.list_code(problem, problem.read)
         return [list_code.decode(problem, code, code.write(*found[:3]), problem.read) for found in drafts]
-    candidates = [list_code.with_anchors(problem, *found[:3], problem.read) for found in drafts]
+    candidates = [
+        list_code.with_anchors(problem, found.rules, found.outputs, found.scaling, problem.read) for found in drafts
+    ]
     return candidates if options.min_recall is None else [most_specific(problem, candidates)]
 
 

@@ -8,8 +8,8 @@ from search.tables import dataset, disc, patients, predictive_parts, sample_of, 
 
 from dlmdist import DecisionListMachine, SetCoveringMachine
 from dlmdist.certificate import border_decoding, list_code
+from dlmdist.certificate.options import resolve
 from dlmdist.certificate.setup import Setup
-from dlmdist.search.options import resolve
 from dlmdist.settings.lists import ListSettings
 from dlmdist.settings.validation import validated
 

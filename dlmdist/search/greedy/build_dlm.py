@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from dlmdist.certificate.border_code import NUMBERED_KINDS, Clause
+from dlmdist.certificate.options import FOLDS, Options
 from dlmdist.engine.runner import Progress
 from dlmdist.engine.workdir import Checkpoint
 from dlmdist.search.greedy.kernels.prefixes import pack
@@ -14,7 +15,6 @@ from dlmdist.search.greedy.layout import ANCHORS
 from dlmdist.search.greedy.rule_search import RuleSearch
 from dlmdist.search.greedy.worker.rows import SearchOrder
 from dlmdist.search.greedy.worker.state import RuleRequest
-from dlmdist.search.options import FOLDS, Options
 
 ALL_ROWS = -1
 """The fold of a run that holds no rows out."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dlmdist.certificate.border_code import NUMBERED_KINDS, Codebook
+from dlmdist.certificate.options import Options
 from dlmdist.engine.resources import Resources
 from dlmdist.scores.histogram import TILE
 from dlmdist.search.greedy import tuning
-from dlmdist.search.options import Options
 
 COLUMNS, CENTRES, PAIRS = range(3)
 """The three types of score, by their number of anchors."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dlmdist.certificate.border_code import Codebook
+from dlmdist.certificate.options import Options
 from dlmdist.data.schema import Schema
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.sample import Sample
@@ -14,7 +15,6 @@ from dlmdist.scores.bins import Bins, tile_shape
 from dlmdist.scores.metric import Metric, dense_columns, is_dense
 from dlmdist.scores.sample import AnchorPool, CodedSample, Lines
 from dlmdist.scores.screening import column_merits
-from dlmdist.search.options import Options
 from dlmdist.search.problem import Problem
 
 _BINS, _PROBE_ROWS = 64, 2048

@@ -25,7 +25,7 @@ _LUCK_PER_NAT = 0.5
 _RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = 0.05, 0.8
 """The same two prices, in log loss."""
 _LEAST_TILT, _TILT_RANGE = 1.15, 2.0
-"""A new stratum is sought whose odds of its class are at least this many times its neighbours', or up to so much more."""
+"""A new stratum is sought whose odds of its class are this many times its neighbours', or up to so much more."""
 _LOSS_GRID = 256
 """Losses are multiples of 1 / this, so that their sums are exact and do not depend on how the rows are sharded."""
 _NATS_AHEAD = 15

@@ -93,7 +93,7 @@ def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Propos
     builder = RuleBuilder(sample, editor, gains, output, dice)
     if builder.gains.sides()[0] == 0:
         return None
-    tests: list[Any] = list(editor.rules[place]) if replace else []
+    tests: Any = list(editor.rules[place]) if replace else []
     if not replace and place < len(editor.rules) and dice.random() < _SPLIT:
         wider = editor.rules[place]
         tests = builder.grown(dice.sample(wider, min(len(wider), editor.objective.max_tests - 1)))
@@ -105,8 +105,8 @@ def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Propos
         reaching = editor.decided.taken_over(editor.rows.hits(tuple(tests)), editor.losses)[0][place:].sum(axis=0)
         losses = editor.objective.losses(reaching[None], np.array([output]))[0]
         builder.gains = editor.gains(place, replace, losses)
-    tests = builder.polished(tests)
-    return Proposal(tuple(tests), place, replace, output, losses) if tests else None
+    polished: Any = tuple(builder.polished(tests))
+    return Proposal(polished, place, replace, output, losses) if polished else None
 
 
 def tidied(sample: CodedSample, objective: Objective, rules: Sequence[Tests]) -> ListEditor:

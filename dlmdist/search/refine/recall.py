@@ -40,7 +40,8 @@ def recall_ladder(
     margin = math.sqrt(share * (1 - share) / max(held_out, 1.0))
     target, highest = (min(share + margins * margin + 0.01, 0.5 + share / 2 + margins * 0.02) for margins in (2, 6))
     by_class, schedule = np.bincount(sample.labels, sample.weights, 2), Schedule()
-    weight, rules, seeds = by_class[1 - positive] / (by_class[positive] or 1.0) or 1.0, (), count(seed << 8)
+    weight, seeds = by_class[1 - positive] / (by_class[positive] or 1.0) or 1.0, count(seed << 8)
+    rules: tuple[Tests, ...] = ()
 
     @cache
     def weighted(weight: float) -> CodedSample:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dlmdist.certificate.list_code import list_code
+from dlmdist.certificate.options import FOLDS
 from dlmdist.certificate.tails import binomial_bound
 from dlmdist.engine.runner import Held
 from dlmdist.engine.workdir import Checkpoint, fingerprint
@@ -14,7 +15,6 @@ from dlmdist.rules.kinds import KINDS
 from dlmdist.rules.kinds.slot import Choices
 from dlmdist.scores.sample import CodedSample
 from dlmdist.search.geometry import choose_geometry
-from dlmdist.search.options import FOLDS
 from dlmdist.search.problem import FoundList, Geometry, Problem, Shortlist
 from dlmdist.search.refine.all_rows import SAMPLE_PRICE, AllRowsSearch
 from dlmdist.search.refine.coding import Coding, asks_for_distances, choose_columns, hold_coded_sample
@@ -66,7 +66,7 @@ def _schedule(problem: Problem) -> Schedule:
     elif problem.book.sample >= _MANY_ROWS or problem.method != options.methods[0]:
         schedule = schedule.with_patience(_LESS_PATIENCE)
     if options.risk:  # most of the log loss is beyond any list's reach, so a share of it says little
-        schedule = replace(schedule.with_patience(_LESS_PATIENCE), noticeable_share=0.0)
+        schedule = Schedule(noticeable_share=0.0)
     return replace(schedule, rounds=_FIRST_ROUNDS) if problem.uses_all_rows else schedule
 
 

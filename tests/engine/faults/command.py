@@ -14,7 +14,7 @@ from dlmdist.cli.main import main
 from dlmdist.engine.workdir import Checkpoint
 
 LIMITS = {
-    "dlmdist.search.options._SAMPLE_ROWS": 5000,
+    "dlmdist.certificate.options._SAMPLE_ROWS": 5000,
     "dlmdist.search.refine.searching._SHARED_ROWS_ON_WORKERS": 0,
     "dlmdist.search.refine.all_rows._PATIENCE": 5,
     "dlmdist.search.greedy.tuning.SMALL_WORK": 0,

@@ -15,9 +15,9 @@ from search.greedy.comparing import Case, blobs
 from search.greedy.oracle import KINDS
 from search.greedy.test_oracle import SHAPES, cases
 
+from dlmdist.certificate import options
 from dlmdist.engine.clusters import limits
 from dlmdist.scores.metric import Metric
-from dlmdist.search import options
 from dlmdist.search.greedy import layout, rule_search, tuning
 from dlmdist.search.greedy.kernels import bins, exact
 from dlmdist.search.greedy.kernels.products import BinnedCentres, EuclideanProducts
