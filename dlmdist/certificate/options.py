@@ -261,7 +261,8 @@ def _amount(name: str, value: Any) -> float:
 def _class_place(name: str, key: Any, classes: np.ndarray) -> int:
     """A key that is text may also spell a class, as on the command line."""
     labels = classes.tolist()
-    for spellings in (labels, list(map(str, labels))):
+    whole = [str(label).removesuffix(".0") if isinstance(label, float) else label for label in labels]
+    for spellings in (labels, list(map(str, labels)), whole):
         if key in spellings:
             return int(spellings.index(key))
     raise ValueError(f"{name} names {key!r}, which is not one of the classes {labels}")

@@ -22,6 +22,7 @@ _NO_RULES = (
     "No rule saved enough errors to be selected. More rows may change that. If a rare class matters, "
     'try objective="risk" (--objective risk) or class_weight="balanced" (--class-weight balanced).'
 )
+_NO_RECALL = "No list with rules could be certified to have this recall. More rows or a lower recall may change that."
 _UNBROKEN = re.compile(r"(?<=[\d.]) (?=[*] |smaller |more)|(?<= [-+*<>]) |(?<=smaller) |(?<=\brow) (?=\d)")
 """The blanks at which a line should not end, such as those inside `+ 2.5 * bmi`."""
 
@@ -34,7 +35,9 @@ def describe_list(model: DecisionList) -> str:
     paragraphs = [
         wrapped(" ".join([f"{summary.title}.", *summary.alerts])),
         rules,
-        wrapped(_NO_RULES) if is_empty and not summary.looks_like_quantity else [],
+        wrapped(_NO_RECALL if model.certificate.recall else _NO_RULES)
+        if is_empty and not summary.looks_like_quantity
+        else [],
         wrapped(summary.legend) if model.rules else [],
         [] if summary.looks_like_quantity else wrapped(summary.words.notes(scales_shown=bool(anchors))),
         [] if summary.looks_like_quantity else anchors,

@@ -41,7 +41,7 @@ class Bins:
     @classmethod
     def of(cls, probes: np.ndarray, categorical: np.ndarray, count: int) -> "Bins":
         """About `count` bins for each numeric line. `probes` is lines by some rows."""
-        ordered = np.sort(probes.astype(np.float64), axis=1)
+        ordered = np.sort(probes.astype(np.float64, order="C"), axis=1)
         edges, values = np.full((len(probes), 256), np.inf), np.full((len(probes), 256), np.nan)
         edges[:, MISSING] = -np.inf
         sizes = _place_edges(ordered, count, edges, values)

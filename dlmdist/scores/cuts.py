@@ -1,6 +1,6 @@
 """The cut on a score that passes the rows of the largest total gain."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,11 +26,11 @@ def best_cut(scores: np.ndarray, gains: np.ndarray, below: bool, near: float) ->
     It avoids a sort. The scores fall into cells that are finest around `near`, and the two cells beside the best
     edge are divided again.
     """
-    return Cut(*_best_cut(scores, gains, below, near))
+    return Cut(*_best_cut(scores, gains, below, float(near)))
 
 
 @kernel
-def _best_cut(scores: np.ndarray, gains: np.ndarray, below: bool, near: float) -> tuple[float, float, float]:
+def _best_cut(scores: np.ndarray, gains: np.ndarray, below: Any, near: float) -> tuple[float, float, float]:
     spread = _typical_distance(scores, near)
     cells = np.empty(len(scores), np.int32)
     half = _COARSE_CELLS // 2
@@ -38,7 +38,7 @@ def _best_cut(scores: np.ndarray, gains: np.ndarray, below: bool, near: float) -
         offset = scores[i] - near
         place = half + half * offset / (spread + abs(offset))
         cells[i] = np.int32(min(place, _COARSE_CELLS - 1)) if place == place else _COARSE_CELLS
-    totals, least, most = _tally(scores, gains, cells, _COARSE_CELLS)
+    totals, least, most = _tally(scores, gains, cells, np.int64(_COARSE_CELLS))
     tolerance = _ROUNDING * spread
     gain, lower, upper = _best_edge(totals, least, most, below, tolerance)
     if lower < 0:
@@ -54,7 +54,7 @@ def _best_cut(scores: np.ndarray, gains: np.ndarray, below: bool, near: float) -
             close_scores[count], close_gains[count] = scores[i], gains[i]
             cells[count] = np.int32((scores[i] - start) / span * (_FINE_CELLS - 1))
             count += 1
-    fine_totals, fine_least, fine_most = _tally(close_scores[:count], close_gains, cells, _FINE_CELLS)
+    fine_totals, fine_least, fine_most = _tally(close_scores[:count], close_gains, cells, np.int64(_FINE_CELLS))
     fine_gain, fine_lower, fine_upper = _best_edge(fine_totals, fine_least, fine_most, below, tolerance)
     if fine_lower < 0 or outside + fine_gain <= gain:
         return gain, most[lower], least[upper]
@@ -75,7 +75,7 @@ def _typical_distance(scores: np.ndarray, near: float) -> float:
 
 @kernel
 def _tally(
-    scores: np.ndarray, gains: np.ndarray, cells: np.ndarray, size: int
+    scores: np.ndarray, gains: np.ndarray, cells: np.ndarray, size: np.int64
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each cell's total gain, least score and greatest score. Cell `size` takes the missing scores."""
     totals, least, most = np.zeros(size + 1), np.empty(size + 1), np.empty(size + 1)

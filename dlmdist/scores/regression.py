@@ -1,7 +1,8 @@
 """Weights for a sum of columns that tells the rows of positive gain from those of negative gain.
 
 The columns come standardised, as whole numbers in units of 1 / `UNIT`. No BLAS routine and no logarithm is used, and
-every sum has a fixed order, so the weights are the same on every machine.
+every sum has a fixed order, so the weights are the same on every machine. Constants go from kernel to kernel as NumPy
+scalars, since numba would compile a kernel anew for each literal.
 """
 
 import numpy as np
@@ -108,7 +109,7 @@ def short_sum(
     scores = np.zeros(size)
     if chosen > 1:
         _rescale(design, gains, order[:chosen], weights, scores)
-        _newton(design, gains, order[:chosen], weights, scores, 1)
+        _newton(design, gains, order[:chosen], weights, scores, np.int64(1))
     nested = np.zeros((most + 1, width + 1))
     for _ in range(_SELECTIONS if chosen == 1 else 1):
         chosen = _select(design, gains, scores, most, order, nested)
@@ -119,12 +120,12 @@ def short_sum(
     best, terms = -np.inf, 0
     for tried in range(2, chosen):
         _predict(design, order[: tried + 1], nested[tried], scores)
-        value = _best_cut(scores, gains, False, 0.0)[0] - term_prices[tried]
+        value = _best_cut(scores, gains, np.bool_(False), 0.0)[0] - term_prices[tried]
         if value > best:
             best, terms = value, tried
         elif tried > terms + 1:
             break
-    _newton(design, gains, order[: terms + 1], nested[terms], scores, _NEWTON_STEPS)
+    _newton(design, gains, order[: terms + 1], nested[terms], scores, np.int64(_NEWTON_STEPS))
     return nested[terms, 1:]
 
 
@@ -226,7 +227,7 @@ def _rescale(design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: 
 @kernel
 def _cut_and_spread(scores: np.ndarray, gains: np.ndarray) -> tuple[float, float]:
     """The best cut, and the scores' mean distance from it."""
-    _, low, high = _best_cut(scores, gains, False, 0.0)
+    _, low, high = _best_cut(scores, gains, np.bool_(False), 0.0)
     spread = 1e-9
     for score in scores:
         spread += abs(score - (low + high) / 2) / len(scores)
@@ -235,7 +236,7 @@ def _cut_and_spread(scores: np.ndarray, gains: np.ndarray) -> tuple[float, float
 
 @kernel
 def _newton(
-    design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray, steps: int
+    design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray, steps: np.int64
 ) -> None:
     """Improves the weights of these terms in place."""
     size = len(terms)

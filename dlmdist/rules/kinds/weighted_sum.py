@@ -20,10 +20,10 @@ from dlmdist.scores.sources import ScoreSource
 
 _SHORT_TERMS = 6
 """The most terms of a sum that is meant to be read in full."""
-_SIZE_PER_TERM, _LONG_SIZE_POWER = 0.4, 0.1
+_SIZE_PER_TERM, _LONG_SIZE_POWER = 0.5, 0.07
 """Nobody reads a long sum term by term, so its size grows only with this power of its length."""
-_LONG_LUCK_POWER = 0.4
-"""A long sum's weights are shrunk, so the luck in each falls with this power of its length."""
+_NATS_PER_WEIGHT, _LONG_LUCK_POWER = 2.5, 0.55
+"""The freedom in a weight. A long sum's weights are shrunk, so the luck in each falls with this power of its length."""
 _POLISH, _START_FROM_A_ROW = 0.8, 0.3
 """How often a fit starts from the sum that is in the slot; and, if not, from the direction of one row."""
 _NEAR_SHARES = (0.05, 0.8)
@@ -197,9 +197,9 @@ def _size(terms: int) -> float:
 
 @cache
 def _freedom(terms: int, columns: int) -> float:
-    """The choice of the columns, and about a nat for each weight."""
+    """The choice of the columns, and that of the weights."""
     choices = math.lgamma(columns + 1) - math.lgamma(terms + 1) - math.lgamma(max(0, columns - terms) + 1)
-    return CUT_NATS + (choices + terms) * min(1, _SHORT_TERMS / terms) ** _LONG_LUCK_POWER
+    return CUT_NATS + (choices + _NATS_PER_WEIGHT * terms) * min(1, _SHORT_TERMS / terms) ** _LONG_LUCK_POWER
 
 
 def _fit_short(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:

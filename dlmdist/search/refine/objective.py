@@ -16,7 +16,7 @@ from dlmdist.rules.kinds.slot import Choices, Prices
 Tests = tuple[AnyTest, ...]
 """A rule in the search. Its output is always the best one for the rows that it decides."""
 
-_LEAST_PRICE, _PRICE_PER_ROOT_ERROR = 0.3, 0.18
+_LEAST_PRICE, _PRICE_PER_ROOT_ERROR = 0.6, 0.18
 """A plain test must save this many errors, plus this times the root of the errors that involve its rule's class."""
 _MANY_ERRORS, _DAMPING = 5000, 0.23
 """Beyond so many errors, the price grows with a power that is this much lower, since a rule covers few of them."""

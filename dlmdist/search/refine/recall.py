@@ -1,87 +1,120 @@
 """Lists that trade specificity for recall in small steps, for `min_recall` to choose among."""
 
 import math
-from functools import cache
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from dlmdist.certificate.setup import RECALL_LISTS
+from dlmdist.rules.kinds import AnyTest
 from dlmdist.scores.sample import CodedSample
-from dlmdist.search.refine.editor import ScoredList
-from dlmdist.search.refine.local_search import Schedule, SearchState, refine, refine_round, score, tidy
+from dlmdist.search.refine.local_search import Schedule, refine, tidy
 from dlmdist.search.refine.objective import Objective, Tests
+from dlmdist.search.refine.proposals import editor_on
 
-_WEIGHT_FACTORS = (1.7, 1.35, 1.15)
-"""The class's weight is multiplied or divided by each of these in turn, to bring the recall near its target."""
-_STEP, _STEPS_UP, _STEPS_DOWN = 1.04, 10, 4
-"""From there it goes up and down by growing powers of this, for at most so many lists each way. If the most sensitive
-list fails on the held-out rows, no rule is left, so the way up is longer."""
+_SEARCHES = ((0.06, 1.6), (0.06, 1.3), (0.06, 1.12), (0.2, 1.0))
+"""Each search has this share of the default effort. Then the class's weight is multiplied or divided by this, to bring
+the recall nearer to its target."""
+_HIGHER_WEIGHTS, _HIGHER_EFFORT = (1.2, 1.5), 0.03
+"""Two more searches, at these multiples of that weight, give lists in case the recall on new rows is much lower."""
+_SHIFTS = (-0.08, -0.04, -0.02, -0.01, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12)
+"""The last lists' cuts are all moved past these shares of the rows, in the class's favour or against it."""
+_WIDE_SHIFTS = (0.4, 0.2, 0.1, 0.05, 0.02)
+"""The most sensitive list is loosened by these too, since one that just recalls its own rows may miss new ones."""
 
 
-class _Point:
-    """A list found under some weight of the class, with its recall and its false alarms on the sample."""
+class Rung(NamedTuple):
+    """A list, the weight of the class under which it was found, and how it does on the sample."""
 
-    def __init__(self, scored: ScoredList, objective: Objective, positive: int, weight: float) -> None:
-        totals = np.array(scored.totals)
-        self.rules, self.outputs = scored.rules, tuple(objective.outputs(totals).tolist())
-        caught = totals[np.array(self.outputs) == positive].sum(axis=0) / totals.sum(axis=0).clip(1e-300)
-        self.recall, self.false_alarms, self.weight = float(caught[positive]), float(caught[1 - positive]), weight
+    rules: tuple[Tests, ...]
+    outputs: tuple[int, ...]
+    weight: float
+    recall: float
+    false_alarms: float
 
 
 def recall_ladder(
     sample: CodedSample, objective: Objective, positive: int, share: float, held_out: float, seed: int
-) -> list[tuple[tuple[Tests, ...], tuple[int, ...], float]]:
-    """Lists with their outputs and the class's weight, from the most sensitive to the least. The first has no rule.
+) -> list[Rung]:
+    """Lists from the most sensitive to the least. The first has no rule, and always predicts the class.
 
     `held_out` is the number of held-out rows that the class is expected to have. The fewer, the further a recall has
     to lie above `share` to be certified.
     """
-    margin = math.sqrt(share * (1 - share) / max(held_out, 1.0))
-    target, highest = (min(share + margins * margin + 0.01, 0.5 + share / 2 + margins * 0.02) for margins in (2, 6))
-    by_class, schedule = np.bincount(sample.labels, sample.weights, 2), Schedule()
-    weight, seeds = by_class[1 - positive] / (by_class[positive] or 1.0) or 1.0, count(seed << 8)
-    rules: tuple[Tests, ...] = ()
+    ladder, margin = _Ladder(sample, objective, positive), math.sqrt(share * (1 - share) / max(held_out, 1.0))
+    target = min(share + 2 * margin + 0.01, 0.5 + share / 2 + 0.04)
+    found = ladder.searched(target, seed)
+    rungs = [*found, *(near for rung in found[-3:] for near in ladder.neighbours(rung))]
 
-    @cache
-    def weighted(weight: float) -> CodedSample:
-        return sample.reweighted(sample.weights * np.where(sample.labels == positive, weight, 1.0))
+    # Of lists with about the same recall, only the one with the fewest false alarms is worth a test.
+    room, kept = RECALL_LISTS - len(_WIDE_SHIFTS) - 1, list[Rung]()
+    step = min(1 - share, 8 * margin + 0.04) / room
+    for rung in sorted(rungs, key=lambda rung: (rung.false_alarms, -rung.recall)):
+        if rung.recall >= (kept[-1].recall + step if kept else share) and len(kept) < room:
+            kept.append(rung)
+    top = kept[-1] if kept else max(rungs, key=lambda rung: rung.recall)
+    safest = [rung for rung in (ladder.shifted(top, shift) for shift in _WIDE_SHIFTS) if rung.recall >= share]
+    return [Rung((), (positive,), math.inf, 1.0, 1.0), *safest, *reversed(kept)]
 
-    def search(weight: float, rules: tuple[Tests, ...], effort: float | None) -> _Point:
-        rows = weighted(weight)
-        if effort is None:
-            start = SearchState.at(score(rows, objective, rules))
-            found = refine_round(rows, objective, schedule, start, next(seeds)).current
-        else:
-            found = refine(rows, objective, schedule.going_on(effort), rules, next(seeds))
-        return _Point(tidy(rows, objective, found.rules), objective, positive, weight)
 
-    points = []
-    for factor in _WEIGHT_FACTORS:
-        points.append(point := search(weight, rules, 0.06))
-        weight, rules = weight * factor if point.recall < target else weight / factor, point.rules
-    points.append(middle := search(weight, rules, 0.2))
-    for direction, steps in ((1, _STEPS_UP), (-1, _STEPS_DOWN)):
-        point = middle
-        for step in range(1, steps + 1):
-            if not (point.recall < highest if direction > 0 else point.recall > share):
-                break
-            points.append(point := search(point.weight * _STEP ** (direction * step), point.rules, None))
+class _Ladder(NamedTuple):
+    sample: CodedSample
+    objective: Objective
+    positive: int
 
-    points += [
-        _Point(
-            score(weighted(point.weight), objective, point.rules[:at] + point.rules[at + 1 :]),
-            objective,
-            positive,
-            point.weight,
+    def searched(self, target: float, seed: int) -> list[Rung]:
+        """Lists under weights that close in on the target recall. Each search goes on from the one before."""
+        sample, objective, positive = self
+        by_class, seeds = np.bincount(sample.labels, sample.weights, 2), count(seed << 8)
+        weight, found = float(by_class[1 - positive] / (by_class[positive] or 1.0)) or 1.0, list[Rung]()
+
+        def search(weight: float, effort: float) -> None:
+            rows = sample.reweighted(sample.weights * np.where(sample.labels == positive, weight, 1.0))
+            best = refine(rows, objective, Schedule().going_on(effort), found[-1].rules if found else (), next(seeds))
+            best = tidy(rows, objective, best.rules)
+            found.append(self.measured(best.rules, tuple(objective.outputs(np.array(best.totals)).tolist()), weight))
+
+        for effort, factor in _SEARCHES:
+            search(weight, effort)
+            weight = weight * factor if found[-1].recall < target else weight / factor
+        for factor in _HIGHER_WEIGHTS:
+            search(weight * factor, _HIGHER_EFFORT)
+        return found
+
+    def neighbours(self, rung: Rung) -> list[Rung]:
+        """The list with its cuts moved, and without each of its rules."""
+        rules, outputs, weight = rung[:3]
+        shorter = [(rules[:at] + rules[at + 1 :], outputs[:at] + outputs[at + 1 :]) for at in range(len(rules))]
+        return [*(self.shifted(rung, shift) for shift in _SHIFTS), *(self.measured(*each, weight) for each in shorter)]
+
+    def shifted(self, rung: Rung, shift: float) -> Rung:
+        """Rules for the class fire on more rows, and the others on fewer; or the reverse for a negative shift."""
+        rules = tuple(
+            tuple(self._widened(test, shift if output == self.positive else -shift) for test in tests)
+            for tests, output in zip(rung.rules, rung.outputs, strict=False)
         )
-        for point in points[len(_WEIGHT_FACTORS) :]
-        for at in range(len(point.rules))
-    ]
-    ladder, fewest, last = [], 1.0, math.inf
-    for point in sorted(points, key=lambda point: (-point.recall, point.false_alarms)):
-        is_apart = point.recall < last - (highest - share) / RECALL_LISTS
-        if point.recall >= share and point.false_alarms < fewest and is_apart:
-            ladder.append((point.rules, point.outputs, point.weight))
-            fewest, last = point.false_alarms, point.recall
-    return [((), (positive,), math.inf), *ladder[1 - RECALL_LISTS :]]
+        return self.measured(rules, rung.outputs, rung.weight)
+
+    def measured(self, rules: tuple[Tests, ...], outputs: tuple[int, ...], weight: float) -> Rung:
+        totals = editor_on(self.sample, self.objective, rules).totals
+        caught = totals[np.array(outputs) == self.positive].sum(axis=0) / totals.sum(axis=0).clip(1e-300)
+        return Rung(rules, outputs, weight, float(caught[self.positive]), float(caught[1 - self.positive]))
+
+    def _widened(self, test: AnyTest, share: float) -> AnyTest:
+        """The test with its cut moved past about this share of the rows. Tied rows are never passed for less."""
+        if test.threshold is None:
+            return test
+        sample = self.sample
+        if (scores := sample.remembered.get(key := ("sorted", test))) is None:
+            scores = sample.remembered.put(key, np.sort(test.scores(sample, sample.all_rows[:8192])))
+        scores = scores[: scores.searchsorted(np.nan)]
+        now = int(scores.searchsorted(test.threshold))
+        moved = int(np.clip(now + share * len(scores) * (1 if test.fires_below else -1), 1, max(1, len(scores) - 1)))
+        if moved >= len(scores):
+            return test
+        tied = scores[moved if moved > now else moved - 1]
+        moved = int(scores.searchsorted(tied, "left" if moved > now else "right"))
+        if moved == now or not 0 < moved < len(scores):
+            return test
+        return test.cut_at(sample.lines.cut_between(test.column, scores[moved - 1], scores[moved]))

@@ -185,9 +185,11 @@ class _Refinement:
         ladder = self.runner.call(
             recall_ladder, self.sample, objective, positive, share, expected, problem.options.seed
         )
-        weights = [(1.0, float(weight))[:: 1 if positive else -1] if weight < np.inf else () for *_, weight in ladder]
-        scaling = self.geometry.scaling
-        return Shortlist([FoundList(*rung[:2], scaling, own) for rung, own in zip(ladder, weights, strict=True)], [])
+        found = []
+        for rules, outputs, weight, *_ in ladder:
+            weights = (1.0, weight) if positive else (weight, 1.0)
+            found.append(FoundList(rules, outputs, self.geometry.scaling, weights if rules else ()))
+        return Shortlist(found, [])
 
     def trial(self, objective: Objective, scored: ScoredList) -> Trial:
         """A list's errors on all rows and its certificate, as its errors in the search suggest."""
