@@ -20,9 +20,9 @@ from dlmdist.scores.sources import ScoreSource
 
 _SHORT_TERMS = 6
 """The most terms of a sum that is meant to be read in full."""
-_SIZE_PER_TERM, _LONG_SIZE_POWER = 0.5, 0.07
+_SIZE_PER_TERM, _LONG_SIZE_POWER = 0.5, 0.02
 """Nobody reads a long sum term by term, so its size grows only with this power of its length."""
-_NATS_PER_WEIGHT, _LONG_LUCK_POWER = 2.5, 0.55
+_NATS_PER_WEIGHT, _LONG_LUCK_POWER = 2.5, 0.68
 """The freedom in a weight. A long sum's weights are shrunk, so the luck in each falls with this power of its length."""
 _POLISH, _START_FROM_A_ROW = 0.8, 0.3
 """How often a fit starts from the sum that is in the slot; and, if not, from the direction of one row."""
@@ -34,7 +34,7 @@ _LONG_COLUMNS = 24
 """Long sums are tried from this many columns if they share a unit, and otherwise from four times as many."""
 _LONG_ROWS, _LONG_STEPS, _LONG_EPOCHS = 10_000, 20_000, 6
 """A long sum is fitted on at most so many rows, in at most so many gradient steps and passes."""
-_LEAST_DECAY, _DECAY_PER_COLUMN, _MOST_DECAY = 1.0, 4.0, 8.0
+_LEAST_DECAY, _DECAY_PER_COLUMN, _MOST_DECAY = 1.0, 5.0, 20.0
 """Its weights decay the more, the more columns there are for each row of the rarer sign."""
 
 
@@ -222,7 +222,8 @@ def _fit_long(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
     matrix, allowed = slot.sample.standardised.matrix, np.ones(len(start), np.int16)
     steps = min(_LONG_STEPS, _LONG_EPOCHS * len(gains.rows))
     fewer = min(np.count_nonzero(slot.gains.values > 0), np.count_nonzero(slot.gains.values < 0))
-    decay = min(_MOST_DECAY, _LEAST_DECAY + _DECAY_PER_COLUMN * len(start) / fewer)
+    columns = min(slot.prices.choices.columns, 2 * len(start))  # screened columns were chosen among many more
+    decay = min(_MOST_DECAY, _LEAST_DECAY + _DECAY_PER_COLUMN * columns / fewer)
     weights = regression.long_sum(matrix, *gains, start, allowed, steps, decay)
     if slot.prices.choices.columns > len(slot.sample.lines.columns) or slot.dice.random() < 0.1:
         terms = np.count_nonzero(start) if np.count_nonzero(start) > _SHORT_TERMS else len(start) // 8

@@ -22,7 +22,7 @@ _MANY_ERRORS, _DAMPING = 5000, 0.23
 """Beyond so many errors, the price grows with a power that is this much lower, since a rule covers few of them."""
 _LUCK_PER_NAT = 0.5
 """And this many for each nat of freedom, over ln(1 / error rate): the noisier the labels, the luckier a search."""
-_RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = 0.05, 0.8
+_RISK_PRICE_PER_ROOT_ROW, _RISK_PRICE_PER_NAT = 0.05, 0.55
 """The same two prices, in log loss."""
 _LEAST_TILT, _TILT_RANGE = 1.15, 2.0
 """A new stratum is sought whose odds of its class are this many times its neighbours', or up to so much more."""
