@@ -7,6 +7,8 @@ import numpy as np
 
 _FLOAT32_ERROR = 3e-7
 """Reading a number as float32 moves it by less than this share of its size."""
+_COMPUTED_ERROR = 3e-6
+"""The same for a sum or a distance, in which subtraction magnifies the error."""
 _MOST_STEPS = 20
 """Between neighbours that lie more steps of their last digit apart, a row is very unlikely to hit the cut."""
 
@@ -18,14 +20,15 @@ def shortest_between(low: float, high: float, computed: bool = False) -> float:
     are. So the same rows lie on each side whether they come as float32, as float64 or as text. A cut such as 0.5 is the
     same in all three, and may stay unless the values are `computed` from several columns.
     """
-    clearance = min(_FLOAT32_ERROR * max(abs(low), abs(high)), (high - low) / 4)
+    error = _COMPUTED_ERROR if computed else _FLOAT32_ERROR
+    clearance = min(error * max(abs(low), abs(high)), (high - low) / 4)
     middle = low / 2 + high / 2
     coarsest = max(math.floor(math.log10(high - low)) + 1, -321)  # lower powers of ten would be 0
     exponents = range(coarsest, coarsest - 3, -1)
     for exponent in exponents:
         cut = 0.0 if low + clearance < 0 < high - clearance else float(f"{round(middle / 10.0**exponent)}e{exponent}")
         if low + clearance < cut < high - clearance:
-            last_digit = next((e for e in exponents if _is_multiple(low, e) and _is_multiple(high, e)), None)
+            last_digit = next((e for e in exponents if all(_is_multiple(v, e, error) for v in (low, high))), None)
             if last_digit is None or last_digit > exponent or not (computed or (cut * 4) % 1):
                 return cut
             if round((high - low) / 10.0**last_digit) > _MOST_STEPS:
@@ -34,9 +37,17 @@ def shortest_between(low: float, high: float, computed: bool = False) -> float:
     return float(middle)
 
 
-def _is_multiple(value: float, exponent: int) -> bool:
+def rounding_decimals(low: float, high: float, scores: np.ndarray) -> int | None:
+    """If two neighbours among computed scores may differ by float32's rounding alone, the decimals that join them."""
+    if high - low > _COMPUTED_ERROR * abs(low):
+        return None
+    size = min(abs(low), float(np.nanmax(scores) - np.nanmin(scores)))  # a large offset is not noise
+    return 4 - math.floor(math.log10(size)) if high - low < _COMPUTED_ERROR * size else None
+
+
+def _is_multiple(value: float, exponent: int, error: float) -> bool:
     steps = value / 10.0**exponent
-    return abs(steps - round(steps)) <= _FLOAT32_ERROR * abs(steps) < 0.01
+    return abs(steps - round(steps)) <= error * abs(steps) < 0.01
 
 
 def rounded(values: np.ndarray, digits: int) -> tuple[float, ...]:

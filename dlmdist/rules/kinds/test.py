@@ -13,7 +13,7 @@ from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
 from dlmdist.rules.kinds.slot import CUT_NATS, Choices, Prices, Slot
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.cuts import best_cut
-from dlmdist.scores.decimals import decimal_parts
+from dlmdist.scores.decimals import decimal_parts, rounding_decimals
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample, Lines
 from dlmdist.scores.sources import ScoreSource
@@ -126,10 +126,17 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def tuned(self, sample: CodedSample, gains: Gains, prices: Prices) -> Offer | None:
         """The same score with the cut that gains most."""
         assert self.threshold is not None
-        cut = best_cut(self.scores(sample, gains.rows), gains.values, self.fires_below, self.threshold)
+        scores = self.scores(sample, gains.rows)
+        cut = best_cut(scores, gains.values, self.fires_below, self.threshold)
+        if cut.gain > -math.inf and (decimals := self._noisy_decimals(cut.low, cut.high, scores)) is not None:
+            cut = best_cut(scores.round(decimals), gains.values, self.fires_below, self.threshold)
         if cut.gain == -math.inf:
             return None
         return Offer(self.cut_at(sample.lines.cut_between(self.column, cut.low, cut.high)), cut.gain)
+
+    def _noisy_decimals(self, low: float, high: float, scores: np.ndarray) -> int | None:
+        """A cut must not part rows whose scores would be equal in exact arithmetic."""
+        return rounding_decimals(low, high, scores) if self.column is None else None
 
     def turned(self, dice: random.Random) -> Self:
         """The same score, firing on a random side if this kind has a choice of sides."""
@@ -149,7 +156,7 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         for kept in range(len(digits)):
             target = round(self.threshold, kept - exponent - 1)
             low, high = scores[scores < target].max(initial=-np.inf), scores[scores >= target].min(initial=np.inf)
-            if np.isfinite(high - low):
+            if np.isfinite(high - low) and self._noisy_decimals(low, high, scores) is None:
                 yield self.cut_at(sample.lines.cut_between(self.column, low, high))
 
     @property
