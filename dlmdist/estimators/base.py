@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,18 +56,36 @@ class CertifiedEstimator(BaseEstimator):
         """
         write_model(self._model, path)
 
-    def report(self, path: PathLike, X: Any = None, y: Any = None, *, image_shape: Sequence[int] | None = None) -> None:
-        """Writes one self-contained HTML page about the model, with its errors on the test rows if they are given.
+    def report(
+        self,
+        path: PathLike,
+        X: Any = None,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        image_shape: Sequence[int] | None = None,
+    ) -> None:
+        """Write one self-contained HTML page about the model.
 
-        Anchors that look like square images are drawn. `image_shape` gives another shape, or () for a table.
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        X, y : optional
+            Test rows, and their labels or the name of that column.
+        groups : array or column name, optional
+            The subject of each test row. The column that held the training rows' groups is found by itself.
+        image_shape : tuple of int, optional
+            The shape in which to draw anchors and long sums, or () for none. Square images are recognised.
         """
-        from dlmdist.report.evaluation import evaluate
+        from dlmdist.report.evaluation import evaluate, open_test_rows
         from dlmdist.report.page import write_page
 
         if X is not None and y is None:
             raise ValueError("test rows need their labels: give y")
-        test = None if X is None else evaluate(self._model, self._matching_table(X, y))
-        write_page(self._model, path, test, None if image_shape is None else tuple(image_shape))
+        model, opener = self._model, partial(self._matching_table, X, y)
+        test = None if X is None else evaluate(model, open_test_rows(model, opener, groups))
+        write_page(model, path, test, None if image_shape is None else tuple(image_shape))
 
     def _repr_html_(self) -> str | None:
         from dlmdist.report.page import notebook_view

@@ -1,16 +1,12 @@
 """The methods by which a fitted list is explained, drawn and exported."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dlmdist.engine.whole_file import PathLike
 from dlmdist.estimators.base import CertifiedEstimator
 from dlmdist.export.python import to_python
 from dlmdist.export.sql import to_sql
-from dlmdist.report.evaluation import evaluate, open_test_rows
 from dlmdist.report.lists import rules_frame
 from dlmdist.report.predictions import predictions
 from dlmdist.rules import views
@@ -80,36 +76,6 @@ class ListOutputs(CertifiedEstimator):
         from dlmdist.report.figure import plot
 
         return plot(self._model)
-
-    def report(
-        self,
-        path: PathLike,
-        X: Any = None,
-        y: Any = None,
-        *,
-        groups: Any = None,
-        image_shape: Sequence[int] | None = None,
-    ) -> None:
-        """Write one self-contained HTML page about the list.
-
-        Parameters
-        ----------
-        path : path
-            The file to write.
-        X, y : optional
-            Test rows, and their labels or the name of that column.
-        groups : array or column name, optional
-            The subject of each test row. The column that held the training rows' groups is found by itself.
-        image_shape : tuple of int, optional
-            The shape in which to draw anchors and long sums, or () for none. Square images are recognised.
-        """
-        from dlmdist.report.page import write_page
-
-        if X is not None and y is None:
-            raise ValueError("test rows need their labels: give y")
-        model, opener = self._model, partial(self._matching_table, X, y)
-        test = None if X is None else evaluate(model, open_test_rows(model, opener, groups))
-        write_page(model, path, test, None if image_shape is None else tuple(image_shape))
 
     def to_sql(self) -> str:
         """Write the list in SQL, or raise ValueError with the reason why that cannot be done.

@@ -153,7 +153,7 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         y : array, or a column's name or position from 1
             The labels.
         sample_weight : array or column name, optional
-            Weights that steer the search. The certificate stays unweighted.
+            Weights that steer the search. The certificate stays unweighted. The greedy search refuses them.
         groups : array or column name, optional
             The subject of each row. Whole groups are held out, and the certificate is about new groups.
         id : column name, optional
