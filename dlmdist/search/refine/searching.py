@@ -34,7 +34,7 @@ _SCREENINGS, _RESCREENED_EFFORT = 3, 0.4
 The search then goes on with this share of its effort."""
 _FULL_LENGTH_PRICE = 0.02
 """With `select="none"`, tests cost this share of their price."""
-_CV_PRICES, _CV_EFFORT = (2.0, 1.0, 0.5), 0.15
+_CV_PRICES, _CV_EFFORT = (2.0, 1.0, 0.5), 0.12
 """With `select="cv"`, each fold refines a list at each of these shares of the price in turn, with this effort."""
 _MANY_ROWS, _LESS_PATIENCE = 4000, 0.6
 """On this many rows a round is seldom fruitless by bad luck, so the search is less patient. So is the search for the
