@@ -295,6 +295,7 @@ def test_a_table_that_keeps_deleted_files_is_refused(log, data, write, tmp_path)
 
 
 def test_an_object_store_folder_with_its_own_empty_key(decoded, monkeypatch):
+    from moto.backends import get_backend
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
@@ -313,6 +314,7 @@ def test_an_object_store_folder_with_its_own_empty_key(decoded, monkeypatch):
         with pytest.raises(ValueError, match="changed while it was in use"):
             decoded(table)
     finally:
+        get_backend("s3").reset()  # the mock's buckets outlive its server
         server.stop()
 
 

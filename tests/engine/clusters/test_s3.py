@@ -6,6 +6,7 @@ import fsspec
 import pandas as pd
 import pytest
 from engine.clusters.harness import FIT, Place, saved
+from moto.backends import get_backend
 from moto.server import ThreadedMotoServer
 
 
@@ -27,6 +28,7 @@ def variables():
         for name, value in settings.items():
             patch.setenv(name, value)
         yield settings
+    get_backend("s3").reset()  # the mock's buckets outlive its server
     server.stop()
 
 

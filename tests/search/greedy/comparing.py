@@ -75,7 +75,9 @@ class Case:
         assert [(r.kind, r.anchors, r.column, r.below, r.output) for r in model.rules_] == [r[:5] for r in rules]
         assert model.default_ == default
         for found, expected in zip(model.rules_, rules, strict=True):
-            if found.column not in self.categorical:
+            if found.kind == "threshold" and self.X.dtype == np.float32:  # the cut is the value as it is written
+                assert abs(np.float32(found.threshold)) == abs(expected.limit)
+            elif found.column not in self.categorical:
                 assert abs(found.threshold) == pytest.approx(abs(expected.limit), rel=1e-14, abs=0)
             # The decoder of a constrained list may pair a rule with another named row of the same score.
             assert self.constrained or found.border == expected.border
