@@ -34,6 +34,9 @@ _SCREENINGS, _RESCREENED_EFFORT = 3, 0.4
 The search then goes on with this share of its effort."""
 _FULL_LENGTH_PRICE = 0.02
 """With `select="none"`, tests cost this share of their price."""
+_SMALL_TABLE_NAT_PRICE = 0.5
+"""Where both certificates are tried, a nat costs this share of what it adds to the compression bound. At the full price
+the list stops short and errs more on new rows, for a bound that is hardly lower."""
 _CV_PRICES, _CV_EFFORT = (2.0, 1.0, 0.5), 0.12
 """With `select="cv"`, each fold refines a list at each of these shares of the price in turn, with this effort."""
 _MANY_ROWS, _LESS_PATIENCE = 4000, 0.6
@@ -68,6 +71,14 @@ def _schedule(problem: Problem) -> Schedule:
     if options.risk:  # most of the log loss is beyond any list's reach, so a share of it says little
         schedule = Schedule(noticeable_share=0.0)
     return replace(schedule, rounds=_FIRST_ROUNDS) if problem.uses_all_rows else schedule
+
+
+def _price_factor(problem: Problem) -> float:
+    options = problem.options
+    if options.select == "none":
+        return _FULL_LENGTH_PRICE
+    is_one_of_two = problem.method == "compression" and len(options.methods) > 1
+    return _SMALL_TABLE_NAT_PRICE if is_one_of_two and not options.risk else 1.0
 
 
 class _Result(NamedTuple):
@@ -105,7 +116,7 @@ class _Refinement:
             max_tests=options.max_tests,
             choices=self._choices(),
             risk=options.risk,
-            price_factor=_FULL_LENGTH_PRICE if options.select == "none" else 1.0,
+            price_factor=_price_factor(problem),
             tries_distances=asks_for_distances(options),
             compression=compression,
         )
