@@ -24,7 +24,9 @@ _NO_RULES = (
 )
 _NO_RECALL = "No list with rules could be certified to have this recall. More rows or a lower recall may change that."
 _UNBROKEN = re.compile(r"(?<=[\d.]) (?=[*] |smaller |more)|(?<= [-+*<>]) |(?<=smaller) |(?<=\brow) (?=\d)")
-"""The blanks at which a line should not end, such as those inside `+ 2.5 * bmi`."""
+"""The blanks at which a line should not end, even inside a long term."""
+_BETWEEN_TERMS = re.compile(r" (?=[-+<>] |and )|(?<=,) ")
+"""The blanks at which a line best ends, so that a term such as `+ 2.5 * body mass` stays whole."""
 
 
 def describe_list(model: DecisionList) -> str:
@@ -79,7 +81,11 @@ def _hanging(text: str, width: int) -> list[str]:
     if len(text := printable(text)) <= width:
         return [text]
     # A private character holds the place of each blank that must stay inside its line.
-    first, *others = (line.replace("\ue000", " ") for line in wrapped(_UNBROKEN.sub("\ue000", text), width - 2))
+    terms = (
+        term.replace(" ", "\ue000") if len(term) <= width // 2 else _UNBROKEN.sub("\ue000", term)
+        for term in _BETWEEN_TERMS.split(text)
+    )
+    first, *others = (line.replace("\ue000", " ") for line in wrapped(" ".join(terms), width - 2))
     return [first, *(f"  {line}" for line in others)]
 
 
