@@ -29,7 +29,7 @@ from dlmdist.search.weighting import row_hashes, sampling_key, sampling_strides
 SAMPLE_PRICE = 0.6
 """A test that does not quite pay on a sample may pay on all rows, so there it costs this share of its price."""
 _SCHEDULE = Schedule(insertions=8, polished=8)
-_ROUNDS, _PATIENCE, _NOTICEABLE = 40, 2, 0.0003
+_ROUNDS, _PATIENCE, _NOTICEABLE = 40, 2, 0.003
 """It ends after this many rounds, or so many in a row that lower the cost by less than this share of it."""
 _TERMS = 4000
 """It also ends once the proposed tests have read this many columns in all, which bounds the work for each row."""
