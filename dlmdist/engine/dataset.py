@@ -15,6 +15,7 @@ from dlmdist.data.blocks import Block, Part, Table, join
 from dlmdist.data.source import PART_BYTES
 from dlmdist.engine.resources import resources
 from dlmdist.engine.runner import Held, Job, Result, Runner
+from dlmdist.engine.shards import Shards
 from dlmdist.scores.metric import dense_columns
 
 MAX_CLASSES = 1000
@@ -96,7 +97,7 @@ class Dataset:
         jobs = [(ascending[cuts[i] : cuts[i + 1]] - self.starts[i], columns, *self._readers[i]) for i in wanted]
         return self.runner.hold(_arrange, order, *self.runner.hold_each(_pick_from_part, jobs))
 
-    def hold_shards(self, count: int, function: Callable[..., Any], *arguments: Any) -> list[Held]:
+    def hold_shards(self, count: int, function: Callable[..., Any], *arguments: Any) -> Shards:
         """`function(parts, *arguments)` for each of at most `count` runs of consecutive parts, of about equal rows.
 
         `parts` holds a `(part_number, start_position, read)` for each part of the run. Nothing is read until `read()`
@@ -110,7 +111,7 @@ class Dataset:
             numbers = np.flatnonzero(shards == shard).tolist()
             places = tuple((number, int(starts[number]), len(self._readers[number])) for number in numbers)
             jobs.append((function, places, *chain.from_iterable(self._readers[at] for at in numbers), *arguments))
-        return self.runner.hold_each(_on_shard, jobs)
+        return Shards(self.runner, _on_shard, jobs)
 
     @cached_property
     def starts(self) -> np.ndarray:

@@ -88,13 +88,20 @@ class Runner:
         jobs = list(jobs)
         if self.client:
             return self._submit(function, self._deal(jobs))
-        if any(is_dask_collection(item) for job in jobs for item in job):
+        if _are_lazy(jobs):
             return list(dask.compute(*_delayed(function, jobs), scheduler="threads", num_workers=self._local_threads))
         if len(jobs) < 2 or self._local_threads == 1:
             return [_run(function, *job) for job in jobs]
         graph = {("dlmdist", at): Task(("dlmdist", at), _run, function, *job) for at, job in enumerate(jobs)}
         with serial_blas():  # if the caller has set a limit, only its thread may change it
             return list(dask.threaded.get(graph, list(graph), num_workers=self._local_threads))
+
+    def hold_on_threads(self, function: Callable[..., Any], jobs: Sequence[Job]) -> list[Held]:
+        """Like `hold_each`, but the jobs go to the workers' threads in turn, wherever their inputs are."""
+        if not self.client or _are_lazy(jobs):
+            return self.hold_each(function, jobs)
+        turns = zip(jobs, self._turns(), strict=False)
+        return [self._submit_to(worker, _run, (function, *job)) for job, worker in turns]
 
     def replicate(self, function: Callable[..., Any], *arguments: Any) -> Held:
         """A value that every worker makes for itself, by `function(runner, *arguments)` on its own threads.
@@ -105,7 +112,8 @@ class Runner:
         if not self.client:
             return _run(function, self, *arguments)
         recipe = _Recipe(function, arguments)
-        self._copies(recipe, self.workers())
+        for worker in self.workers():
+            self._copy(recipe, worker)
         return recipe
 
     def fetch(self, held: list[Held]) -> list[Any]:
@@ -115,7 +123,7 @@ class Runner:
         client = self._monitor.client
         # Rows that the client holds travel inside their tasks, so that the scheduler can send them again.
         with _changing_config, dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
-            if any(is_dask_collection(item) for job in jobs for item in job):
+            if _are_lazy(jobs):
                 # As one graph. Otherwise Dask would load every partition before it used the first.
                 return list(client.compute(_delayed(function, jobs)))
             # A name for each call, since Dask ignores where the inputs are once many tasks share a name.
@@ -125,30 +133,35 @@ class Runner:
 
     def _deal(self, jobs: list[Job]) -> list[Job]:
         """Puts one worker's copy in the place of each replicated value. Dask then sends the task to that worker."""
-        recipes = {item for job in jobs for item in job if isinstance(item, _Recipe)}
-        if not recipes:
+        if not any(isinstance(item, _Recipe) for job in jobs for item in job):
             return jobs
-        workers = {address: worker.threads for address, worker in self.workers().items()}
-        copies = {recipe: self._copies(recipe, workers) for recipe in recipes}
-        turns = [worker for turn in range(max(workers.values())) for worker in workers if workers[worker] > turn]
-        return [
-            tuple(copies[item][worker] if isinstance(item, _Recipe) else item for item in job)
-            for job, worker in zip(jobs, cycle(turns))
-        ]
+        return [self._with_copies(job, worker) for job, worker in zip(jobs, self._turns(), strict=False)]
 
-    def _copies(self, recipe: "_Recipe", workers: Iterable[str]) -> dict[str, Held]:
+    def _turns(self) -> Iterator[str]:
+        """The workers in turn and without end, each as often as it has threads."""
+        threads = {address: worker.threads for address, worker in self.workers().items()}
+        return cycle([worker for turn in range(max(threads.values())) for worker in threads if threads[worker] > turn])
+
+    def _with_copies(self, job: Job, worker: str) -> Job:
+        return tuple(self._copy(item, worker) if isinstance(item, _Recipe) else item for item in job)
+
+    def _copy(self, recipe: "_Recipe", worker: str) -> Held:
+        if worker not in recipe.copies:
+            recipe.copies[worker] = self._submit_to(
+                worker, _make_once, (recipe.name, recipe.function, *recipe.arguments)
+            )
+        return recipe.copies[worker]
+
+    def _submit_to(self, worker: str, function: Callable[..., Any], job: Job) -> Held:
+        """If that worker is lost, another takes the task."""
         from dlmdist.engine.clusters.monitor import REPLICA_PREFIX
 
-        def order(worker: str) -> Held:
-            own = (
-                self._copies(item, workers)[worker] if isinstance(item, _Recipe) else item for item in recipe.arguments
-            )
-            job = (recipe.name, recipe.function, *own)
-            key = f"{REPLICA_PREFIX}-{uuid4().hex}"
-            return self.client.submit(_make_once, *job, key=key, workers=[worker], allow_other_workers=True)
+        key, own = f"{REPLICA_PREFIX}-{uuid4().hex}", self._with_copies(job, worker)
+        return self.client.submit(function, *own, key=key, workers=[worker], allow_other_workers=True)
 
-        recipe.copies = {worker: recipe.copies.get(worker) or order(worker) for worker in workers}
-        return recipe.copies
+
+def _are_lazy(jobs: Sequence[Job]) -> bool:
+    return any(is_dask_collection(item) for job in jobs for item in job)
 
 
 def _delayed(function: Callable[..., Any], jobs: list[Job]) -> list[Any]:

@@ -82,7 +82,7 @@ def shard_rows(parts, scale):
 @pytest.mark.parametrize("passes", [True, False])
 def test_shards_are_runs_of_parts(count, passes, client, small_parts):
     dataset = Dataset(open_table(FRAME, "y"), Runner(), passes=passes)
-    shards = dataset.runner.fetch(dataset.hold_shards(count, shard_rows, 2))
+    shards = dataset.hold_shards(count, shard_rows, 2).ask(list)
     parts = [part for shard in shards for part in shard]
     assert len(shards) == min(count, len(dataset.table.parts))
     assert [part[:2] for part in parts] == list(enumerate(dataset.starts[:-1]))

@@ -13,8 +13,8 @@ from dlmdist.search.greedy.kernels.prefixes import pack
 from dlmdist.search.greedy.kernels.rounds import BORDER, OUTPUT, TIE, bound_weights, from_tie_order
 from dlmdist.search.greedy.layout import ANCHORS
 from dlmdist.search.greedy.rule_search import RuleSearch
+from dlmdist.search.greedy.worker.partition import RuleRequest
 from dlmdist.search.greedy.worker.rows import SearchOrder
-from dlmdist.search.greedy.worker.state import RuleRequest
 
 ALL_ROWS = -1
 """The fold of a run that holds no rows out."""

@@ -1,16 +1,15 @@
 """The coordinator's side of the search for each round's most useful rules: one task for each partition of scores."""
 
 import tempfile
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
 from dlmdist.engine.resources import resources
-from dlmdist.engine.runner import Result
 from dlmdist.engine.score_matrix import ScoreMatrix
+from dlmdist.engine.shards import Shards
 from dlmdist.engine.workdir import Workdir, fingerprint
 from dlmdist.scores.histogram import TILE
 from dlmdist.scores.metric import Metric
@@ -18,8 +17,9 @@ from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.kernels.rounds import TIE
 from dlmdist.search.greedy.layout import CENTRES, WorkLayout, lay_out
 from dlmdist.search.greedy.precomputed import store_matrix
+from dlmdist.search.greedy.worker.partition import BestRules, Partition, RuleRequest
 from dlmdist.search.greedy.worker.rows import SearchOrder
-from dlmdist.search.greedy.worker.state import BestRules, GreedyWorker, RuleRequest, start_worker
+from dlmdist.search.greedy.worker.state import GreedyWorker, start_worker
 from dlmdist.search.greedy.worker.symmetry import code_both_ways
 from dlmdist.search.problem import Problem
 
@@ -31,7 +31,7 @@ _MOST_STEPS = 50
 
 class RuleSearch:
     layout: WorkLayout
-    _checked: float
+    _partitions: Shards
 
     def __init__(
         self, problem: Problem, order: SearchOrder, metric: Metric, runs: int, key: str, cleanup: ExitStack
@@ -49,7 +49,10 @@ class RuleSearch:
 
     def next_runs(self, growing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the runs of the next round, and their slots. A run keeps its slot, since its histograms are there."""
-        self._follow_workers()
+        if self._partitions.need_dealing():
+            del self._partitions  # so that the workers need no room for two sets
+            options, book, on_disk = self.problem.options, self.problem.book, self.layout.matrix_on_disk
+            self._start(lay_out(options, book, self._runs, resources(self.runner), on_disk))
         in_slot = self._run_in_slot
         in_slot[~growing[in_slot]] = -1
         if len(free := np.flatnonzero(in_slot < 0)):
@@ -62,30 +65,15 @@ class RuleSearch:
 
     def most_useful_rules(self, request: RuleRequest) -> BestRules:
         """Return the best of the partitions' best rules, for each run."""
-        answers = self._on_partitions(GreedyWorker.best_rules, request)
+        answers = self._partitions.ask(Partition.best_rules, request)
         if len(answers) == 1:
             return answers[0]
         usefulness, rules, fires = (np.stack(parts) for parts in zip(*answers, strict=True))
         winners = np.lexsort((rules[:, :, TIE], -usefulness), axis=0)[0], np.arange(len(request.slots))
         return BestRules(usefulness[winners], rules[winners], fires[winners])
 
-    def _on_partitions(self, method: Callable[..., Result], argument: Any) -> list[Result]:
-        self._calls += 1
-        jobs = [(self._worker, number, self._calls, argument) for number in range(self.layout.partitions)]
-        return self.runner.map(method, jobs)
-
-    def _follow_workers(self) -> None:
-        """Lay the work out again if the workers have doubled, as when a batch queue starts them late, or halved."""
-        if self.runner.client and time.monotonic() > self._checked + tuning.WORKER_CHECK_SECONDS:
-            self._checked = time.monotonic()
-            if not self._threads / 2 < self.runner.threads < 2 * self._threads:
-                options, book, on_disk = self.problem.options, self.problem.book, self.layout.matrix_on_disk
-                if (layout := lay_out(options, book, self._runs, resources(self.runner), on_disk)) != self.layout:
-                    self._start(layout)
-
     def _start(self, layout: WorkLayout) -> None:
-        self.layout, self._run_in_slot, self._calls = layout, np.full(layout.slots, -1), 0
-        self._threads, self._checked = self.runner.threads, time.monotonic()
+        self.layout, self._run_in_slot = layout, np.full(layout.slots, -1)
         book, matrices = layout.book, {}
         for anchors, each in layout.types.items():
             workdir = self.problem.workdir if anchors == CENTRES else None  # the others are quick to code again
@@ -93,6 +81,7 @@ class RuleSearch:
             shape, chunks = (each.padded // TILE, book.sample, TILE), (each.panel_scores // TILE, each.block_rows, TILE)
             matrices[anchors] = ScoreMatrix.open(workdir, key, shape, chunks)
         self._worker = self.runner.replicate(start_worker, *self._data, layout, matrices)
+        self._partitions = Shards(self.runner, Partition, [(self._worker, at) for at in range(layout.partitions)])
         if CENTRES in matrices:
             self._code_by_symmetry(matrices[CENTRES].stored)
         codes = sum(each.scores for each in layout.types.values()) * book.sample
@@ -100,7 +89,7 @@ class RuleSearch:
         steps = min(codes // (tuning.CODES_PER_STEP * layout.partitions), -(-panels // layout.partitions), _MOST_STEPS)
         for step in range(steps):
             self.problem.progress("scoring candidates", step, steps)
-            self._on_partitions(GreedyWorker.prepare, (step + 1) / steps)
+            self._partitions.ask(Partition.prepare, (step + 1) / steps)
 
     def _code_by_symmetry(self, stored: bool) -> None:
         """Where every row is a centre and products are dear, compute each distance once, for both of its rows.
@@ -115,7 +104,8 @@ class RuleSearch:
         reachable = square if stored else runner.client is None and centres.keeps_codes
         if not reachable or not runner.call(GreedyWorker.has_products, self._worker):
             return
-        targets, step = None if stored else self._worker.hand_out_codes(), tuning.PRODUCTS_PER_TASK
+        targets = None if stored else reduce(or_, self._partitions.ask(Partition.hand_out_codes))
+        step = tuning.PRODUCTS_PER_TASK
         jobs = [
             (self._worker, panel, range(start, min(start + step, panel + 1)), targets)
             for panel in range(centres.panels)

@@ -47,8 +47,6 @@ PRODUCTS_PER_TASK = 5
 """The products of two panels that one task makes."""
 CODES_PER_STEP = 1 << 28
 """The codes that a partition computes between two reports of progress."""
-WORKER_CHECK_SECONDS = 5.0
-"""How often the coordinator looks for workers that have come or gone."""
 
 # How many bins a score has, and how they are placed from the values of a few probe rows.
 BINS_BY_ROWS = ((128, 32), (1024, 64), (8192, 128), (65535, 192), (float("inf"), 252))

@@ -9,7 +9,6 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from dlmdist.search.refine.local_search import Schedule, gather_proposals, reque
 from dlmdist.search.refine.objective import Objective, Tests, price_of
 from dlmdist.search.refine.patterns import MOST_OFFERS, Patterns
 from dlmdist.search.refine.proposals import Proposal
-from dlmdist.search.refine.shards import DrawnRows, Query, Shard, added
+from dlmdist.search.refine.row_shard import DrawnRows, Query, RowShard, ShardRecipe, added
 from dlmdist.search.refine.tuning import RuleTuner, cut_grids
 from dlmdist.search.weighting import row_hashes, sampling_key, sampling_strides
 
@@ -72,9 +71,13 @@ class AllRowsState:
 
 
 class AllRowsSearch:
-    def __init__(self, problem: Problem, objective: Objective, lines: Lines, shards: list[Held]) -> None:
+    def __init__(self, problem: Problem, objective: Objective, recipe: ShardRecipe) -> None:
         self.problem, self.runner, self.objective = problem, problem.runner, objective
-        self.lines, self.shards, self.seed = lines, shards, problem.options.seed
+        self.recipe, self.lines, self.seed = recipe, recipe.lines, problem.options.seed
+        self._deal()
+
+    def _deal(self) -> None:
+        self.shards = self.problem.dataset.hold_shards(self.runner.threads, RowShard, self.recipe)
 
     def run(self, rules: Sequence[Tests], checkpoint: Checkpoint) -> ScoredList:
         state: AllRowsState | None = checkpoint.load(AllRowsState)
@@ -84,6 +87,9 @@ class AllRowsSearch:
         sample = None
         while not state.is_done:
             self.problem.progress("refining on all rows", state.round, _ROUNDS)
+            if self.shards.need_dealing():
+                del self.shards  # so that the workers need no room for two sets
+                self._deal()
             if sample is None or state.round % _ROUNDS_PER_SAMPLE == 0:
                 sample = None  # so that the workers need no room for two
                 sample = self._draw(state.drawn_for, state.round // _ROUNDS_PER_SAMPLE)
@@ -119,7 +125,7 @@ class AllRowsSearch:
                 Query(proposal, own, at in grown and len(own) < objective.max_tests)
                 for at, (proposal, own) in enumerate(zip(proposals, grids, strict=True))
             ]
-            histograms = reduce(added, self._on_shards(Shard.histograms, scored.rules, losses, queries))
+            histograms = reduce(added, self.shards.ask(RowShard.histograms, scored.rules, losses, queries))
             proposals = []
             for query, own in zip(queries, histograms, strict=True):
                 proposal, value = tuner.tuned(query, own, every_test=is_first)
@@ -136,7 +142,7 @@ class AllRowsSearch:
 
     def _edited(self, rules: Sequence[Tests], offers: Sequence[Tests]) -> ScoredList:
         """The list after the offers are judged on all rows. With none, it is counted exactly and left as it is."""
-        rows = Patterns.merged(self._on_shards(Shard.patterns, rules, offers)).as_rows(rules, offers, np.ones(0))
+        rows = Patterns.merged(self.shards.ask(RowShard.patterns, rules, offers)).as_rows(rules, offers, np.ones(0))
         by_class = np.bincount(rows.labels, rows.weights, self.objective.classes)
         editor = ListEditor(rows._replace(row_weights=self._row_weights(by_class[None])), self.objective, rules)
         if offers:
@@ -154,11 +160,8 @@ class AllRowsSearch:
         counts = np.concatenate([(rows * ~is_wrong).sum(axis=0), (rows * is_wrong).sum(axis=0)])
         strides = sampling_strides(counts, redrawn_rows(self.problem.book.sample, len(self.lines.is_column)))
         arguments = scored.rules, outputs, strides, sampling_key(self.seed, f"round {number}")
-        pieces = self.runner.hold_each(Shard.draw, [(shard, *arguments) for shard in self.shards])
+        pieces = self.shards.hold(RowShard.draw, *arguments)
         return self.runner.replicate(_coded_sample, self.lines, sampling_key(self.seed, "order"), *pieces)
-
-    def _on_shards(self, method: Any, *arguments: Any) -> list[Any]:
-        return self.runner.map(method, [(shard, *arguments) for shard in self.shards])
 
 
 def _coded_sample(_: Runner, lines: Lines, key: np.uint64, *per_shard: list[DrawnRows]) -> CodedSample:

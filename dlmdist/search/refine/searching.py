@@ -23,7 +23,7 @@ from dlmdist.search.refine.local_search import Schedule, SearchState, refine, re
 from dlmdist.search.refine.objective import CompressionTerms, Objective, Tests
 from dlmdist.search.refine.proposals import editor_on
 from dlmdist.search.refine.recall import recall_ladder
-from dlmdist.search.refine.sharding import hold_shards
+from dlmdist.search.refine.sharding import shard_recipe
 
 _SHARED_ROWS_ON_THREADS, _SHARED_ROWS_ON_WORKERS = 40_000, 20_000
 """On a smaller sample, a round takes less time than sharing it out. Rows count once for every 16 columns."""
@@ -170,9 +170,9 @@ class _Refinement:
         problem = self.problem
         problem.progress("coding all rows", 0, None)
         table = "" if problem.workdir is None else problem.table_digest()
-        lines, shards = hold_shards(problem, self.sample, self.geometry.metric, start.rules, table)
+        recipe = shard_recipe(problem, self.sample, self.geometry.metric, start.rules, table)
         checkpoint = self._checkpoint("all rows", objective, table, problem.split.held_out)
-        return AllRowsSearch(problem, objective, lines, shards).run(start.rules, checkpoint)
+        return AllRowsSearch(problem, objective, recipe).run(start.rules, checkpoint)
 
     def _checkpoint(self, stage: str, objective: Objective, *more: object) -> Checkpoint:
         problem, key = self.problem, ""

@@ -1,4 +1,4 @@
-"""Codes all the rows that the search may read, and deals them out to the workers as shards."""
+"""Chooses the bins and the chunks in which all the rows that the search may read are coded."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from dlmdist.scores.sample import CodedSample, Lines
 from dlmdist.search.problem import Problem
 from dlmdist.search.refine.coding import probe_rows
 from dlmdist.search.refine.objective import Tests
-from dlmdist.search.refine.shards import Shard, ShardRecipe
+from dlmdist.search.refine.row_shard import ShardRecipe
 
 _BINS, _PROBE_ROWS = 230, 1 << 15
 """A line gets about this many bins, placed by this many rows. The list's own cuts take the other codes."""
@@ -41,9 +41,7 @@ def shard_bytes(rows: int, lines: int, weighted: bool, have: Resources) -> tuple
     return always + resident * own * lines, resident
 
 
-def hold_shards(
-    problem: Problem, sample: Held, metric: Metric, rules: Sequence[Tests], key: str
-) -> tuple[Lines, list[Held]]:
+def shard_recipe(problem: Problem, sample: Held, metric: Metric, rules: Sequence[Tests], key: str) -> ShardRecipe:
     """The lines are the sample's columns and the distances to the list's anchors. `key` names the table's rows."""
     lines, anchors = problem.runner.call(_lines_for_all_rows, sample, rules)
     (tiles, width), sizes = lines.bins.tile_shape, np.diff(problem.dataset.starts)
@@ -56,10 +54,9 @@ def hold_shards(
     matrix = ScoreMatrix.open(
         problem.workdir, key, (tiles, int(first_chunks[-1]) * height, width), (tiles, height, width)
     )
-    recipe = ShardRecipe(
+    return ShardRecipe(
         lines, metric, anchors, problem.classes, problem.weighting, held_out, matrix, first_chunks, problem.codes_fit
     )
-    return lines, problem.dataset.hold_shards(problem.runner.threads, Shard, recipe)
 
 
 def _lines_for_all_rows(sample: CodedSample, rules: Sequence[Tests]) -> tuple[Lines, Any]:

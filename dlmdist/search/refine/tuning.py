@@ -13,7 +13,7 @@ from dlmdist.scores.coded_rows import CutGrid
 from dlmdist.scores.sample import CodedSample, Lines
 from dlmdist.search.refine.objective import Objective, Tests, price_of
 from dlmdist.search.refine.proposals import Proposal
-from dlmdist.search.refine.shards import Query
+from dlmdist.search.refine.row_shard import Query
 
 _PROBE_ROWS = 256
 

@@ -12,7 +12,7 @@ from search.greedy.comparing import Case, blobs
 from search.greedy.oracle import KINDS
 from search.greedy.test_large_paths import force
 
-from dlmdist.engine import workdir
+from dlmdist.engine import shards, workdir
 from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.rule_search import RuleSearch
 from dlmdist.search.greedy.worker import scores
@@ -136,7 +136,7 @@ def test_workers_that_are_lost_or_come_late(case, expected, tmp_path, monkeypatc
     client.wait_for_workers(2)
     client.cluster.scale(1)
     client.sync(client.cluster._correct_state)
-    monkeypatch.setattr(tuning, "WORKER_CHECK_SECONDS", 0)
+    monkeypatch.setattr(shards, "CHECK_SECONDS", 0)
     rounds = before_round(monkeypatch, 3, grow)
     assert fit(case).model_ == expected
     assert (rounds[0], rounds[-1]) == (1, 2)

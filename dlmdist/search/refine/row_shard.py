@@ -1,6 +1,6 @@
-"""A worker's share of a long table, as one-byte codes, and what it adds to each reduction over all rows.
+"""Refinement's shard of the score matrix: some rows of a long table, and what they add to each reduction.
 
-Held-out rows are dropped before anything is coded. All that a shard remembers is a cache.
+Held-out rows are dropped before anything is coded.
 """
 
 import tempfile
@@ -94,9 +94,8 @@ class _Chunk:
     """Packed flags for the tests that were lately asked about."""
 
 
-class Shard:
+class RowShard:
     def __init__(self, parts: Sequence[tuple[int, int, BlockReader]], recipe: ShardRecipe) -> None:
-        self._made_from = parts, recipe
         if not (recipe.resident or recipe.matrix.stored):
             folder = tempfile.TemporaryDirectory(prefix="dlmdist-")  # on this worker's own disk, until it is done
             matrix = ScoreMatrix.open(Workdir(folder.name), "", recipe.matrix.shape, recipe.matrix.chunks)
@@ -114,14 +113,6 @@ class Shard:
         weights = None if block.weights is None else recipe.weighting.weights(labels, block.weights)
         codes = recipe.matrix.chunk(0, number, lambda: recipe.encode(block), len(block))
         self._chunks.append(_Chunk(number, start, span, labels, weights, codes if recipe.resident else None, source))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A shard that has to move is made again where it arrives."""
-        return Shard, self._made_from
-
-    def __sizeof__(self) -> int:
-        """So that Dask brings tasks to the shard, and not the shard to them."""
-        return (1 << 28) if self.recipe.resident else (1 << 26)
 
     def patterns(self, rules: Sequence[Tests], offers: Sequence[Tests]) -> Patterns:
         """The weight of the rows by class, by the list's first two rules to fire, and by the offers that fire."""
