@@ -12,20 +12,19 @@ from typing import Annotated, Any
 
 import typer
 
-from dlmdist.cli import inspecting, predict, train
-from dlmdist.cli.compare import compare
-from dlmdist.cli.export import export
 from dlmdist.cli.online import online
 from dlmdist.cli.options import tell
+from dlmdist.cli.saved_models import compare, evaluate, export, predict, report, show, verify
 from dlmdist.cli.signals import catching_signals
 from dlmdist.cli.submit import submit
+from dlmdist.cli.train import train
 
 FAILED, BAD_INPUT, CLOSED_PIPE = 1, 2, 141
 _BAD_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 # Plain help: importing Rich would take longer than all the rest.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for _command in (train.train, predict.predict, *inspecting.COMMANDS, compare, export, online, submit):
+for _command in (train, predict, evaluate, show, verify, report, compare, export, online, submit):
     app.command()(_command)
 
 

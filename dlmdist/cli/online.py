@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 from dlmdist.cli import options
-from dlmdist.cli.cluster_options import Dashboard, Scheduler, SchedulerFile, Workers
-from dlmdist.cli.inspecting import print_model
+from dlmdist.cli.options import Dashboard, Scheduler, SchedulerFile, Workers
+from dlmdist.cli.saved_models import print_model
 from dlmdist.settings.online import LEARNERS, PerceptronSettings, RidgeSettings, online_settings
 
 _PERCEPTRON, _RIDGE = PerceptronSettings(), RidgeSettings()

@@ -34,7 +34,7 @@ def submit(
         str | None, Option(help="SGE's parallel environment: by default smp on one node, and mpi on several.")
     ] = None,
     directive: Annotated[
-        list[str] | None, Option(help="One more directive, as it stands after the prefix. May be repeated.")
+        list[str] | None, Option(metavar="TEXT", help="One more directive, without its prefix. May be repeated.")
     ] = None,
     setup: Annotated[
         list[str] | None, Option(metavar="CODE", help="Shell code to run first, such as 'module load mpich'.")

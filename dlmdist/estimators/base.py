@@ -15,6 +15,7 @@ from dlmdist.data.classes import class_array
 from dlmdist.data.opening import open_matching, open_table
 from dlmdist.engine.applying import each_block
 from dlmdist.engine.whole_file import PathLike
+from dlmdist.report.view import view_of
 from dlmdist.settings.reading import ReadSettings
 from dlmdist.storage.model_file import write_model
 
@@ -43,16 +44,25 @@ class CertifiedEstimator(BaseEstimator):
         return np.array(self._model.schema.names, dtype=object)
 
     def describe(self) -> str:
-        """The model and its guarantee, in words."""
-        from dlmdist.report.words import describe
+        """Put the model and its guarantee into words.
 
-        return describe(self._model)
+        Returns
+        -------
+        str
+            What `dlmdist show` prints.
+        """
+        return view_of(self._model).describe(self._model)
 
     def save(self, path: PathLike) -> None:
-        """Writes the model as JSON, for `dlmdist.load` and the command line.
+        """Write the model as JSON, for `dlmdist.load` and the command line.
 
         A list's file holds the training rows that its rules name, and column summaries. A kernel model's holds its
         support rows.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
         """
         write_model(self._model, path)
 
@@ -78,14 +88,13 @@ class CertifiedEstimator(BaseEstimator):
         image_shape : tuple of int, optional
             The shape in which to draw anchors and long sums, or () for none. Square images are recognised.
         """
-        from dlmdist.report.evaluation import evaluate, open_test_rows
+        from dlmdist.report.evaluation import evaluate
         from dlmdist.report.page import write_page
 
         if X is not None and y is None:
             raise ValueError("test rows need their labels: give y")
-        model, opener = self._model, partial(self._matching_table, X, y)
-        test = None if X is None else evaluate(model, open_test_rows(model, opener, groups))
-        write_page(model, path, test, None if image_shape is None else tuple(image_shape))
+        test = None if X is None else evaluate(self._model, partial(self._matching_table, X, y), groups)
+        write_page(self._model, path, test, None if image_shape is None else tuple(image_shape))
 
     def _repr_html_(self) -> str | None:
         from dlmdist.report.page import notebook_view

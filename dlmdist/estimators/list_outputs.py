@@ -73,7 +73,7 @@ class ListOutputs(CertifiedEstimator):
         matplotlib.figure.Figure
             Its size fits its text. Write it to a file with `savefig`.
         """
-        from dlmdist.report.figure import plot
+        from dlmdist.report.lists.figure import plot
 
         return plot(self._model)
 

@@ -1,7 +1,8 @@
 """The Decision List Machine and the Set Covering Machine, as scikit-learn classifiers."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -12,7 +13,7 @@ from dlmdist.data.schema import Label
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
 from dlmdist.estimators.list_outputs import ListOutputs
-from dlmdist.report.evaluation import error_rate
+from dlmdist.report.evaluation import right_rows
 from dlmdist.report.progress import compile_notice, show_progress
 from dlmdist.rules import views
 from dlmdist.rules.decide import Decider
@@ -21,6 +22,8 @@ from dlmdist.settings.lists import DEFAULTS, ListSettings
 from dlmdist.settings.validation import validated
 
 
+# A dataclass writes the `__init__` that scikit-learn asks for, which stores each parameter as it is given.
+@dataclass(kw_only=True, repr=False, eq=False)
 class DecisionListMachine(ClassifierMixin, ListOutputs):
     """A short list of if-then rules, with a proven bound on its error.
 
@@ -48,7 +51,7 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
     select : "bound", "theorem1", "cv" or "none"
         How to choose among the lists found. "none" takes the fewest training errors at full length.
     candidates : "auto", "all" or int
-        How many rows may be anchors.
+        How many training rows may be anchors, from which distances are measured.
     constrained : bool
         Whether the greedy search may not err on the rows that its rules name.
     metric : "euclidean", "manhattan", "cosine", "rbf", "poly" or "precomputed"
@@ -66,7 +69,7 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
     verbose : bool
         Whether to show progress on standard error.
     workdir : path, fsspec URL or None
-        Where to keep the distance store and checkpoints.
+        A folder for the coded rows and for checkpoints, from which an interrupted fit resumes.
 
     Attributes
     ----------
@@ -87,48 +90,25 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        kinds: str | Sequence[str] = DEFAULTS.kinds,
-        max_tests: str | int = DEFAULTS.max_tests,
-        max_rules: int = DEFAULTS.max_rules,
-        certify: str = DEFAULTS.certify,
-        objective: str = DEFAULTS.objective,
-        min_recall: dict[Any, float] | None = DEFAULTS.min_recall,
-        class_weight: str | dict[Any, float] | None = DEFAULTS.class_weight,
-        search: str = DEFAULTS.search,
-        penalty: Any = DEFAULTS.penalty,
-        select: str = DEFAULTS.select,
-        candidates: str | int = DEFAULTS.candidates,
-        constrained: bool = DEFAULTS.constrained,
-        metric: str = DEFAULTS.metric,
-        metric_params: dict[str, float] | None = DEFAULTS.metric_params,
-        scale: str = DEFAULTS.scale,
-        delta: float = DEFAULTS.delta,
-        random_state: int = DEFAULTS.random_state,
-        verbose: bool = False,
-        workdir: Any = None,
-    ) -> None:
-        self.kinds = kinds
-        self.max_tests = max_tests
-        self.certify = certify
-        self.objective = objective
-        self.min_recall = min_recall
-        self.search = search
-        self.penalty = penalty
-        self.max_rules = max_rules
-        self.select = select
-        self.candidates = candidates
-        self.constrained = constrained
-        self.metric = metric
-        self.metric_params = metric_params
-        self.scale = scale
-        self.class_weight = class_weight
-        self.delta = delta
-        self.random_state = random_state
-        self.verbose = verbose
-        self.workdir = workdir
+    kinds: str | Sequence[str] = DEFAULTS.kinds
+    max_tests: str | int = DEFAULTS.max_tests
+    max_rules: int = DEFAULTS.max_rules
+    certify: str = DEFAULTS.certify
+    objective: str = DEFAULTS.objective
+    min_recall: dict[Any, float] | None = DEFAULTS.min_recall
+    class_weight: str | dict[Any, float] | None = DEFAULTS.class_weight
+    search: str = DEFAULTS.search
+    penalty: Any = DEFAULTS.penalty
+    select: str = DEFAULTS.select
+    candidates: str | int = DEFAULTS.candidates
+    constrained: bool = DEFAULTS.constrained
+    metric: str = DEFAULTS.metric
+    metric_params: dict[str, float] | None = DEFAULTS.metric_params
+    scale: str = DEFAULTS.scale
+    delta: float = DEFAULTS.delta
+    random_state: int = DEFAULTS.random_state
+    verbose: bool = False
+    workdir: Any = None
 
     def fit(
         self,
@@ -172,7 +152,7 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         """
         from dlmdist.search.training import train
 
-        settings = validated(ListSettings, {name: getattr(self, name, None) for name in ListSettings.__struct_fields__})
+        settings = self._settings()
         columns = {"id": id, "ignore": ignore, "keep": keep, "categorical": categorical}
         table = self._training_table(
             X, y, sample_weight=sample_weight, groups=groups, missing=missing, encoding=encoding, **columns
@@ -186,12 +166,10 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
 
     @property
     def default_(self) -> Label:
-        default: Label = self._model.default
-        return default
+        return cast(Label, self._model.default)
 
     @property
     def history_(self) -> list[Trial]:
-        """The lists tried. Apart from the chosen list's, the figures are the search's estimates, not certificates."""
         return list(self._model.history)
 
     def apply(self, X: Any) -> np.ndarray:
@@ -256,8 +234,9 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         float
             The share of rows that are predicted rightly.
         """
-        if isinstance(y, str | int) and sample_weight is None:
-            return 1 - error_rate(self._model, self._matching_table(X, y, used_only=True))
+        if isinstance(y, str | int):
+            right = right_rows(self._model, self._matching_table(X, y, used_only=True))
+            return float(np.average(right, weights=sample_weight))
         return float(super().score(X, y, sample_weight))
 
     def rule_matrix(self, X: Any) -> np.ndarray:
@@ -276,7 +255,7 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         return self._map_features(self._fitted_decider.rule_matrix, X)
 
     def counted_rows(self) -> np.ndarray:
-        """The training rows that the certificate counts.
+        """Find the training rows that the certificate counts.
 
         Returns
         -------
@@ -312,7 +291,7 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.metric == "precomputed"
+        tags.input_tags.pairwise = self._precomputed
         return tags
 
     @property
@@ -324,11 +303,15 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         check_is_fitted(self)
         return self._decider
 
+    def _settings(self) -> ListSettings:
+        return validated(ListSettings, {name: getattr(self, name, None) for name in ListSettings.__struct_fields__})
+
     def _adopt(self, model: DecisionList) -> Self:
         self.model_, self._decider = model, Decider(model)
         return self
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SetCoveringMachine(DecisionListMachine):
     """A conjunction or a disjunction of rules, for two classes, with a proven bound on its error.
 
@@ -341,50 +324,12 @@ class SetCoveringMachine(DecisionListMachine):
     The other parameters, and the attributes, are those of `DecisionListMachine`.
     """
 
-    # scikit-learn reads the parameters from the signature, so each is spelt out again.
-    def __init__(
-        self,
-        *,
-        form: str = "auto",
-        kinds: str | Sequence[str] = DEFAULTS.kinds,
-        max_tests: str | int = DEFAULTS.max_tests,
-        max_rules: int = DEFAULTS.max_rules,
-        certify: str = DEFAULTS.certify,
-        objective: str = DEFAULTS.objective,
-        min_recall: dict[Any, float] | None = DEFAULTS.min_recall,
-        class_weight: str | dict[Any, float] | None = DEFAULTS.class_weight,
-        search: str = DEFAULTS.search,
-        penalty: Any = DEFAULTS.penalty,
-        select: str = DEFAULTS.select,
-        candidates: str | int = DEFAULTS.candidates,
-        constrained: bool = DEFAULTS.constrained,
-        metric: str = DEFAULTS.metric,
-        metric_params: dict[str, float] | None = DEFAULTS.metric_params,
-        scale: str = DEFAULTS.scale,
-        delta: float = DEFAULTS.delta,
-        random_state: int = DEFAULTS.random_state,
-        verbose: bool = False,
-        workdir: Any = None,
-    ) -> None:
-        given = locals()
-        super().__init__(**{name: given[name] for name in DecisionListMachine._get_param_names()})
-        self.form = form
+    form: str = "auto"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **keywords: Any) -> Self:
-        """Learn a conjunction or a disjunction, and its certificate.
-
-        Parameters
-        ----------
-        X, y, **keywords
-            As for `DecisionListMachine.fit`.
-
-        Returns
-        -------
-        self
-        """
+    def _settings(self) -> ListSettings:
         if self.form is None:  # to `ListSettings`, that would mean a decision list
             raise ValueError('form must be "auto", "conjunction" or "disjunction", not None')
-        return super().fit(X, y, sample_weight, **keywords)
+        return super()._settings()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,18 @@ from dlmdist.storage.model_file import read_model
 
 
 def load(path: PathLike) -> Any:
-    """The fitted estimator that `save`, `dlmdist train` or `dlmdist online` wrote. Loading runs no code."""
+    """Read a model file. This runs no code from it, and raises ValueError if it is damaged, edited or too new.
+
+    Parameters
+    ----------
+    path : path
+        A file that `save`, `dlmdist train` or `dlmdist online` wrote.
+
+    Returns
+    -------
+    estimator
+        The fitted estimator, with the parameters with which it was trained.
+    """
     model = read_model(path)
     if not isinstance(model, DecisionList):
         from dlmdist.estimators.online import from_model

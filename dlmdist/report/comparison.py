@@ -5,8 +5,8 @@ from decimal import Decimal
 from typing import Any
 
 from dlmdist.report.guarantee import guarantee, percent_up, round_up
-from dlmdist.report.text import aligned, exact, printable, wrapped
-from dlmdist.report.words import view_of
+from dlmdist.report.text import aligned, exact, paragraphs
+from dlmdist.report.view import view_of
 
 
 def compare(models: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def describe_comparison(models: Mapping[str, Any]) -> str:
     for each in result["models"]:
         figures = ["-", "-"] if each["risk"] is None else [exact(each["delta"]), bound(each["risk"])]
         mark = "*" * (each["file"] == result["best"])
-        table.append([mark, printable(each["file"]), each["model"], f"{each['rows']:,}", *figures])
+        table.append([mark, each["file"], each["model"], f"{each['rows']:,}", *figures])
     choice = (
         f"The best certificate is that of {result['best']}. The choice holds at delta {exact(delta)}, the sum of the "
         "deltas, if these are all the models that you tried."
@@ -57,7 +57,7 @@ def describe_comparison(models: Mapping[str, Any]) -> str:
         verdict = guarantee(view.claim(best), delta, view.by_groups(best))
     else:
         verdict = f"That guarantees nothing. Train each with a smaller delta, such as 0.05 / {len(models)}."
-    return "\n".join([*aligned(table, "<<<>>>"), "", *wrapped(choice), *wrapped(verdict)])
+    return paragraphs(aligned(table, "<<<>"), f"{choice} {verdict}")
 
 
 def _subject(model: Any) -> dict[str, Any]:

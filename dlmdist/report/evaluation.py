@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,19 +20,47 @@ from dlmdist.data.sketch import RowSketch
 from dlmdist.engine.applying import each_block
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Runner
-from dlmdist.report.results import ClassRates, Confusion, SquaredError
-from dlmdist.report.words import RowScorer, view_of
+from dlmdist.report.evaluation_results import ClassRates, Confusion, HoldOutResult, SquaredError
+from dlmdist.report.guarantee import is_about_groups
+from dlmdist.report.view import RowScorer, view_of
+from dlmdist.settings.validation import DEFAULT_DELTA
 
 _RATES_PER_CLASS = 3
 _ROWS_PER_PART = 1 << 40
 """More than any part has, so that rows without a name get different numbers in different parts."""
 
 
-def open_test_rows(model: Any, opener: Callable[..., Table], groups: Any = None) -> Table:
-    """Opens the table with all the model's columns and its column of groups, as far as the table has them.
+def evaluate(
+    model: Any, opener: Callable[..., Table], groups: Any = None, delta: float = DEFAULT_DELTA
+) -> Confusion | SquaredError:
+    """`opener` opens the test rows, given the keywords `groups` and `used_only` of `open_matching`."""
+    if not 0 < delta < 1:
+        raise ValueError(f"delta must be between 0 and 1, not {delta}")
+    table = _open(model, opener, groups)
+    if not table.has_groups and model.schema.id:
+        parts = [replace(part, read=partial(_ids_as_groups, at, part.read)) for at, part in enumerate(table.parts)]
+        table = replace(table, parts=tuple(parts))
+    dataset = Dataset(table, Runner(local=table.in_memory))
+    if not dataset.rows:
+        raise ValueError("the table has no rows")
+    return (_confusion if model.classes else _squared_error)(model, dataset, delta)
 
-    `opener` takes the keywords `groups` and `used_only` of `open_matching`.
-    """
+
+def right_rows(model: Any, table: Table) -> np.ndarray:
+    """Whether a classifier is right on each row, without the cost of the checks that a bound needs."""
+    blocks = each_block(table, _true_and_predicted, view_of(model).scorer(model), model.classes)
+    true, predicted = np.concatenate(list(blocks), axis=1)
+    _check_labels(model, (true < len(model.classes)).any())
+    return np.asarray(true == predicted)
+
+
+def _check_labels(model: Any, any_known: Any) -> None:
+    if not any_known:
+        raise ValueError(f"no row's label is among the model's classes, which are {list(model.classes)[:10]}")
+
+
+def _open(model: Any, opener: Callable[..., Table], groups: Any) -> Table:
+    """With all the model's columns and its column of groups, as far as the table has them."""
     own = model.schema.groups if groups is None and model.schema.names else None
     refusals = []
     for given in (groups,) if own is None else (own, None):
@@ -44,37 +72,12 @@ def open_test_rows(model: Any, opener: Callable[..., Table], groups: Any = None)
     raise refusals[0]
 
 
-def evaluate(model: Any, table: Table, delta: float = 0.05) -> Confusion | SquaredError:
-    if not 0 < delta < 1:
-        raise ValueError(f"delta must be between 0 and 1, not {delta}")
-    if not table.has_groups and model.schema.id:
-        parts = [replace(part, read=partial(_ids_as_groups, at, part.read)) for at, part in enumerate(table.parts)]
-        table = replace(table, parts=tuple(parts))
-    dataset = Dataset(table, Runner(local=table.in_memory))
-    if not dataset.rows:
-        raise ValueError("the table has no rows")
-    return (_confusion if model.classes else _squared_error)(model, dataset, delta)
-
-
-def error_rate(model: Any, table: Table) -> float:
-    """A classifier's errors alone, without the cost of the checks that a bound needs."""
-    scorer = view_of(model).scorer(model)
-    matrix = _matrix(model, scorer, *_joined(list(each_block(table, _count, scorer, model.classes))))
-    return 1 - float(np.trace(matrix) / matrix.sum())
-
-
-class _Survey(NamedTuple):
-    measures: list[Any]
-    """One for each block."""
-    groups: Groups | None
-    withheld: str | None
-    """Why these rows give no bound."""
-
-
-def _survey(model: Any, dataset: Dataset, measure: Callable[[Block], Any]) -> _Survey:
-    """Measures the rows and, in the same pass, looks for groups and for training rows among them."""
+def _survey(
+    model: Any, dataset: Dataset, delta: float, measure: Callable[[Block], Any]
+) -> tuple[list[Any], Groups | None, HoldOutResult]:
+    """Measures each block and, in the same pass, looks for groups and for training rows. The bound is still to come."""
     training = view_of(model).training(model)
-    was_grouped = training.grouping in ("groups", "id")
+    was_grouped = is_about_groups(training.grouping)
     measures: list[Any] = []
     sketches: list[RowSketch] = []
 
@@ -90,12 +93,13 @@ def _survey(model: Any, dataset: Dataset, measure: Callable[[Block], Any]) -> _S
     for _ in surveys:  # given groups need no survey, so the pass may not have been made yet
         pass
     (sketch,) = sketches
-    if training.sketch and (training.sketch.rows, training.sketch.whole) == (sketch.rows, sketch.whole):
-        return _Survey(measures, groups, "these are the training rows")
     withheld = find_overlap(training.sketch, sketch)
+    if training.sketch and (training.sketch.rows, training.sketch.whole) == (sketch.rows, sketch.whole):
+        withheld = "these are the training rows"
     if was_grouped and (sketch.groups is None or (training.grouping == "groups" and not dataset.table.has_groups)):
         withheld = withheld or "the training rows came in groups, and these do not say theirs; name them with --groups"
-    return _Survey(measures, groups, withheld)
+    count, grouping = (groups.count, groups.source) if groups else (None, None)
+    return measures, groups, HoldOutResult(dataset.rows, None, delta, count, grouping, withheld, bool(training.sketch))
 
 
 def _survey_block(block: Block, measure: Any, rows: int, used_columns: list[int], grouped: bool) -> tuple[Any, ...]:
@@ -121,40 +125,25 @@ def _group_bound(groups: Groups, selected: np.ndarray, losses: np.ndarray, delta
     return kl_bound(float(means.mean()), -math.log(delta) / len(means)) if len(means) else 1.0
 
 
-def _hold_out_fields(
-    model: Any, rows: int, bound: float | None, delta: float, groups: Groups | None, withheld: str | None
-) -> dict[str, Any]:
-    """Those of `HoldOutResult`."""
-    return {
-        "rows": rows,
-        "bound": bound,
-        "delta": delta,
-        "groups": groups and groups.count,
-        "grouping": groups and groups.source,
-        "withheld": withheld,
-        "overlap_checked": view_of(model).training(model).sketch is not None,
-    }
-
-
 def _confusion(model: Any, dataset: Dataset, delta: float) -> Confusion:
-    view, classes = view_of(model), model.classes
-    scorer, has_sketch = view.scorer(model), view.training(model).sketch is not None
-    measures, groups, withheld = _survey(model, dataset, partial(_count, scorer=scorer, classes=classes))
-    outcomes, counts = _joined(measures)
-    matrix = _matrix(model, scorer, outcomes, counts)
-    if not has_sketch and scorer.has_training_counts(outcomes, counts[:, :-1]):
-        withheld = "every count is as in training, so these are taken for the training rows"
-    rows, errors = int(matrix.sum()), int(matrix.sum() - np.trace(matrix))
-    level = delta / (_RATES_PER_CLASS * len(classes))
+    scorer, classes, rows = view_of(model).scorer(model), model.classes, dataset.rows
+    measures, groups, result = _survey(model, dataset, delta, partial(_count, scorer=scorer, classes=classes))
+    outcomes, counts = _merged(*map(np.concatenate, zip(*measures, strict=True)))
+    _check_labels(model, counts[:, :-1].any())
+    matrix = np.zeros((len(classes) + 1, len(classes)), np.int64)  # true classes by predicted classes
+    np.add.at(matrix.T, scorer.class_places(outcomes), counts)
+    if not result.overlap_checked and scorer.has_training_counts(outcomes, counts[:, :-1]):
+        result.withheld = "every count is as in training, so these are taken for the training rows"
+    errors, level = rows - int(np.trace(matrix)), delta / (_RATES_PER_CLASS * len(classes))
     shares = [_class_shares(matrix, place) for place in range(len(classes))]
-    lows: list[Sequence[float | None]] = [(None,) * _RATES_PER_CLASS] * len(classes)
-    bound = None
-    if not withheld and groups is None:
-        bound = binomial_bound(rows, errors, 0.0, delta)
+    if result.withheld:
+        lows: list[Sequence[float | None]] = [(None,) * _RATES_PER_CLASS] * len(classes)
+    elif groups is None:
+        result.bound = binomial_bound(rows, errors, 0.0, delta)
         lows = [[1 - binomial_bound(total, total - right, 0.0, level) for right, total in own] for own in shares]
-    elif not withheld and groups is not None:
+    else:
         true, predicted = np.concatenate(list(dataset.stream(_true_and_predicted, scorer, classes)), axis=1)
-        bound = _group_bound(groups, np.ones(rows, bool), true != predicted, delta)
+        result.bound = _group_bound(groups, np.ones(rows, bool), true != predicted, delta)
         lows = [_lows_by_groups(groups, true == at, predicted == at, level) for at in range(len(classes))]
     rankings, by_class = scorer.rankings(outcomes), []
     for place, label in enumerate(classes):
@@ -163,7 +152,7 @@ def _confusion(model: Any, dataset: Dataset, delta: float) -> Confusion:
         by_class.append(ClassRates(label, shares[place][0][1], auc, *rates, *lows[place]))
     aucs, commonest = [each.auc for each in by_class if each.auc is not None], max(by_class, key=lambda each: each.rows)
     return Confusion(
-        **_hold_out_fields(model, rows, bound, delta, groups, withheld),
+        **vars(result),
         errors=errors,
         error_rate=errors / rows,
         classes=classes,
@@ -205,7 +194,7 @@ def _true_places(block: Block, classes: tuple[Label, ...]) -> np.ndarray:
 
 
 def _true_and_predicted(block: Block, scorer: RowScorer, classes: tuple[Label, ...]) -> np.ndarray:
-    return np.array([_true_places(block, classes), scorer.class_places(scorer.outcomes(block.features))], np.int16)
+    return np.array([_true_places(block, classes), scorer.class_places(scorer.outcomes(block.features))], np.int32)
 
 
 def _count(block: Block, scorer: RowScorer, classes: tuple[Label, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -216,40 +205,28 @@ def _count(block: Block, scorer: RowScorer, classes: tuple[Label, ...]) -> tuple
     return outcomes, counts.reshape(-1, width)
 
 
-def _joined(counted: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    outcomes, counts = map(np.concatenate, zip(*counted, strict=True))
+def _merged(outcomes: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each outcome once, with the sum of its counts."""
     distinct, inverse = np.unique(outcomes, return_inverse=True)
     totals = np.zeros((len(distinct), counts.shape[1]), np.int64)
     np.add.at(totals, inverse, counts)
     return distinct, totals
 
 
-def _matrix(model: Any, scorer: RowScorer, outcomes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """True classes, with unknown labels last, by predicted classes."""
-    if not counts[:, :-1].any():
-        raise ValueError(f"no row's label is among the model's classes, which are {list(model.classes)[:10]}")
-    matrix = np.zeros((len(model.classes), counts.shape[1]), np.int64)
-    np.add.at(matrix, scorer.class_places(outcomes), counts)
-    return matrix.T
-
-
 def _squared_error(model: Any, dataset: Dataset, delta: float) -> SquaredError:
-    view, rows, worst = view_of(model), dataset.rows, (model.y_range[1] - model.y_range[0]) ** 2
-    squares = partial(_squares, scorer=view.scorer(model), y_range=model.y_range)
-    measures, groups, withheld = _survey(model, dataset, partial(_totals, squares=squares))
+    rows, worst = dataset.rows, (model.y_range[1] - model.y_range[0]) ** 2
+    squares = partial(_squares, scorer=view_of(model).scorer(model), y_range=model.y_range)
+    measures, groups, result = _survey(model, dataset, delta, partial(_totals, squares=squares))
     mean, clipped = (np.sum(measures, axis=0) / rows).tolist()
-    if withheld or not worst:
-        bound = None if withheld else 0.0
+    if result.withheld or not worst:
+        result.bound = None if result.withheld else 0.0
     elif groups is None:
-        bound = worst * kl_bound(clipped / worst, -math.log(delta) / rows)
+        result.bound = worst * kl_bound(clipped / worst, -math.log(delta) / rows)
     else:
         losses = np.concatenate([each[1] for each in dataset.stream(squares)]) / worst
-        bound = worst * _group_bound(groups, np.ones(rows, bool), losses, delta)
+        result.bound = worst * _group_bound(groups, np.ones(rows, bool), losses, delta)
     return SquaredError(
-        **_hold_out_fields(model, rows, bound, delta, groups, withheld),
-        mean_squared_error=mean,
-        clipped_mean_squared_error=clipped,
-        y_range=model.y_range,
+        **vars(result), mean_squared_error=mean, clipped_mean_squared_error=clipped, y_range=model.y_range
     )
 
 

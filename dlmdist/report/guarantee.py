@@ -37,6 +37,11 @@ def confidence(delta: float) -> str:
     return f"{_plain(Context(12, ROUND_FLOOR).subtract(100, Decimal(round_up(delta)) * 100))}%"
 
 
+def is_about_groups(grouping: str | None) -> bool:
+    """Whether a bound is about a new group's mean loss. With copies, it is still about a new row."""
+    return grouping in ("groups", "id")
+
+
 def assumption(by_groups: bool = False) -> str:
     return (
         f"the training {'groups' if by_groups else 'rows'} and the new ones are independent draws from one population, "

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from dlmdist.engine.whole_file import PathLike, whole_file
 from dlmdist.report import guarantee
 from dlmdist.report.text import exact, percent, printable, shortened
-from dlmdist.report.words import view_of
+from dlmdist.report.view import view_of
 
 _templates = Environment(
     loader=PackageLoader(__package__),
@@ -27,15 +27,16 @@ _templates.filters.update(count="{:,}".format, share=lambda share: f"{100 * shar
 
 def write_page(model: Any, path: PathLike, test: Any = None, image_shape: tuple[int, ...] | None = None) -> None:
     """`test` is the result of `evaluate`. With no `image_shape` one is guessed, and () asks for no pictures."""
-    view = view_of(model)
-    parts = view.page(model, image_shape)
-    shared = {"model": model, "test": test, "contents": view.contents(model), "by_groups": view.by_groups(model)}
-    html = _templates.get_template(parts["template"]).render(**shared, **parts)
+    parts = view_of(model).page(model, image_shape)
+    html = _render(parts["template"], model, parts, test)
     with whole_file(path) as file:
         file.write(html.encode())
 
 
 def notebook_view(model: Any) -> str:
-    view = view_of(model)
-    template = _templates.get_template("notebook.html")
-    return template.render(model=model, by_groups=view.by_groups(model), **view.notebook(model))
+    return _render("notebook.html", model, view_of(model).notebook(model))
+
+
+def _render(template: str, model: Any, parts: dict[str, Any], test: Any = None) -> str:
+    shared = {"model": model, "view": view_of(model), "test": test}
+    return _templates.get_template(template).render(shared | parts)

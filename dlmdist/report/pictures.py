@@ -57,15 +57,7 @@ def _chart(across: str, curves: dict[str, list[Any]], chosen: Any, *, percent: b
             if points:
                 axes.plot(*zip(*points, strict=True), ".-", color=colour, label=name, markersize=5, clip_on=False)
         if chosen:
-            axes.plot(
-                *chosen,
-                "o",
-                color=BLUE,
-                markersize=11,
-                fillstyle="none",
-                label="this model's certificate",
-                clip_on=False,
-            )
+            axes.plot(*chosen, "o", color=BLUE, markersize=11, fillstyle="none", label="certificate", clip_on=False)
         axes.set_xlabel(across)
         axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
@@ -101,18 +93,18 @@ def guess_shape(rows: np.ndarray) -> tuple[int, ...]:
 
 def images(rows: np.ndarray, shape: tuple[int, ...]) -> list[str]:
     rows = np.nan_to_num(rows)
-    urls = []
-    for image in _as_images((rows - rows.min()) / (np.ptp(rows) or 1), shape):
-        imsave(drawing := io.BytesIO(), image, cmap="gray_r", vmin=0, vmax=1, metadata={"Software": "dlmdist"})
-        urls.append(_data_url("image/png", drawing))
-    return urls
+    return [_png(image, "gray_r", 0, 1) for image in _as_images((rows - rows.min()) / (np.ptp(rows) or 1), shape)]
 
 
 def signed_image(weights: np.ndarray, shape: tuple[int, ...]) -> str:
     """Positive weights in blue and negative ones in orange. The three colours of a pixel are added up."""
     image = np.atleast_3d(_as_images(weights[None], shape)[0]).sum(axis=2)
     colours, limit = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE]), np.abs(image).max() or 1
-    imsave(drawing := io.BytesIO(), image, cmap=colours, vmin=-limit, vmax=limit, metadata={"Software": "dlmdist"})
+    return _png(image, colours, -limit, limit)
+
+
+def _png(image: np.ndarray, colours: Any, low: float, high: float) -> str:
+    imsave(drawing := io.BytesIO(), image, cmap=colours, vmin=low, vmax=high, metadata={"Software": "dlmdist"})
     return _data_url("image/png", drawing)
 
 

@@ -2,14 +2,16 @@
 
 import json
 import math
+from operator import methodcaller
 from typing import Any
 
 import msgspec
 import xxhash
 
 from dlmdist.engine.whole_file import PathLike, whole_file
+from dlmdist.online.model import OnlineModel
 from dlmdist.rules.decision_list import DecisionList
-from dlmdist.storage import migrate_lists, migrate_online
+from dlmdist.storage.migrations import from_format_1
 
 FORMAT = 2
 
@@ -19,7 +21,7 @@ class EditedModelError(ValueError):
 
 
 def write_model(model: msgspec.Struct, path: PathLike) -> None:
-    fields = {"format": FORMAT, **_spell_infinities(msgspec.to_builtins(model, enc_hook=_from_numpy))}
+    fields = {"format": FORMAT, **_spell_infinities(msgspec.to_builtins(model, enc_hook=methodcaller("tolist")))}
     lines = [b'"%s": %s' % (name.encode(), msgspec.json.encode(value)) for name, value in fields.items()]
     lines.append(b'"checksum": "%s"' % _checksum(json.loads(b"{%s}" % b",".join(lines))).encode())
     with whole_file(path) as file:
@@ -40,12 +42,10 @@ def read_model(path: PathLike) -> Any:
         raise ValueError(f"{path} is not a dlmdist model file: it has no format number")
     if version > FORMAT:
         raise ValueError(f"{path} has format {version}, from a newer dlmdist; this one reads format {FORMAT}")
-    if "model" not in fields:
-        raise ValueError(f"{path} is damaged: the field `model` is missing")
     intact = checksum == _checksum(fields)
     del fields["format"]
     try:
-        model = msgspec.convert(_upgraded(fields) if version == 1 else fields, _model_type(fields["model"]))
+        model = msgspec.convert(from_format_1(fields) if version == 1 else fields, DecisionList | OnlineModel)
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: a field of format {version} is missing or malformed ({error})") from None
     except msgspec.ValidationError as error:
@@ -55,25 +55,9 @@ def read_model(path: PathLike) -> Any:
     return model
 
 
-def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
-    return (migrate_lists if _model_type(fields["model"]) is DecisionList else migrate_online).upgrade(fields)
-
-
-def _model_type(tag: object) -> Any:
-    if tag == DecisionList.__struct_config__.tag:
-        return DecisionList
-    from dlmdist.online.model import OnlineModel
-
-    return OnlineModel
-
-
 def _checksum(fields: dict[str, Any]) -> str:
     """It covers the values, so indenting the file or reordering its keys does not change it."""
     return xxhash.xxh3_64_hexdigest(json.dumps(fields, sort_keys=True).encode())
-
-
-def _from_numpy(value: Any) -> Any:
-    return value.tolist()
 
 
 def _spell_infinities(value: Any) -> Any:

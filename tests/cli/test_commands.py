@@ -16,7 +16,7 @@ import pytest
 from msgspec.structs import replace
 from scipy.stats import beta
 
-from dlmdist.cli.flags import parse_penalty
+from dlmdist.cli.parsing import parse_penalty
 from dlmdist.storage.model_file import write_model
 
 PREDICTED = ["yes", "no", "yes", "no", "no", "yes"]

@@ -14,8 +14,7 @@ from sklearn.datasets import load_digits
 from dlmdist import DecisionListMachine
 from dlmdist.data.schema import category_code
 from dlmdist.report import guarantee, page, pictures, progress
-from dlmdist.report.rule_words import RuleWords
-from dlmdist.report.words import describe
+from dlmdist.report.lists import describe
 from dlmdist.rules import views
 from dlmdist.rules.decide import Decider
 from dlmdist.rules.influence import Influence
@@ -65,21 +64,9 @@ def test_the_columns_that_matter_follow_the_scales(make_list):
     model = make_list()
     halfspace = model.tests[3]
     assert Influence(model).strongest(halfspace, 3)[0] == 0
-    assert RuleWords(model).gloss(halfspace).startswith("like row 7, unlike row 3; led by low a")
+    assert "(like row 7, unlike row 3; led by low a" in describe(model)
     without_a = replace(model, distance=replace(model.distance, scales=(0.0, 8.0, 0.0)))
     assert [Influence(without_a).strongest(test, 3) for test in model.tests[2:4]] == [[1], [1]]
-
-
-@pytest.mark.parametrize("anchors", [(7, 3), (3, 7)])
-def test_a_half_space_on_few_columns_is_spelt_out_as_a_sum(make_list, anchors):
-    model = make_list()
-    test = replace(model.tests[3], anchors=anchors)
-    rule = replace(model.rules[3], tests=(test,))
-    model = replace(model, rules=(rule,), distance=replace(model.distance, scales=(1.0, 4.0, 0.0)))
-    formula = RuleWords(model).gloss(test).partition("that is about ")[2]
-    rows = np.random.default_rng(0).uniform(-9, 9, (300, 3))
-    fired = Decider(model).apply(rows) == 0
-    assert 0 < fired.sum() < 300 and (eval(formula, {"a": rows[:, 0], "b": rows[:, 1]}) == fired).all()
 
 
 def test_probabilities_are_smoothed_counts_that_agree_with_the_output(make_list):

@@ -1,19 +1,19 @@
 """What `evaluate` finds, as the fields of its JSON and in words."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from dlmdist.data.schema import Label
-from dlmdist.report.guarantee import GROUPINGS, confidence, error_claim, percent_down, round_up
-from dlmdist.report.text import WIDTH, aligned, counted, exact, percent, printable, shortened, wrapped
+from dlmdist.report.guarantee import GROUPINGS, confidence, error_claim, is_about_groups, percent_down, round_up
+from dlmdist.report.text import WIDTH, aligned, cell_text, counted, exact, paragraphs, percent, shortened, wrapped
 
 UNKNOWN = "(other)"
 _MOST_CLASSES = 30
 """Tables show the commonest so many classes."""
 _MOST_MISTAKES = 10
-_LONGEST_LABEL = 24
 
 
-@dataclass(frozen=True)
+@dataclass
 class HoldOutResult:
     rows: int
     bound: float | None
@@ -34,7 +34,7 @@ class HoldOutResult:
             sentences.append(f"{GROUPINGS[self.grouping]} The bounds rest on {counted(self.groups, 'group')}.")
         if not self.overlap_checked:
             sentences.append("This model's file is too old to recognise its training rows among others.")
-        by_groups = self.grouping in ("groups", "id")
+        by_groups = is_about_groups(self.grouping)
         sentences.append(
             f"With {confidence(self.delta)} confidence, {self._bounded(self.bound, by_groups)}, provided that these "
             f"{'groups' if by_groups else 'rows'} and the new ones are independent draws from one population, and "
@@ -46,7 +46,7 @@ class HoldOutResult:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@dataclass
 class ClassRates:
     """One class against the rest. A rate is None if it rests on no rows, and a lower bound if it is withheld."""
 
@@ -60,17 +60,17 @@ class ClassRates:
     specificity_bound: float | None
     precision_bound: float | None
 
-    def cells(self) -> list[str]:
+    def cells(self) -> list[Any]:
         rates = (self.sensitivity, self.specificity, self.precision)
         bounds = (self.sensitivity_bound, self.specificity_bound, self.precision_bound)
         shown = [
             percent(rate) if rate is None or low is None else f"{percent(rate)} ({percent_down(low)})"
             for rate, low in zip(rates, bounds, strict=True)
         ]
-        return [f"{self.rows:,}", *shown, "-" if self.auc is None else f"{self.auc:.3f}"]
+        return [self.label, f"{self.rows:,}", *shown, "-" if self.auc is None else f"{self.auc:.3f}"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Confusion(HoldOutResult):
     errors: int
     error_rate: float
@@ -84,8 +84,6 @@ class Confusion(HoldOutResult):
     baseline_error: float
     """Of always guessing the class that is commonest in these rows."""
 
-    RATE_TITLES = ("rows", "sensitivity", "specificity", "precision", "AUC")
-
     def summary(self) -> str:
         mean = ", as a mean over the classes" * (len(self.classes) > 2)
         return (
@@ -97,17 +95,19 @@ class Confusion(HoldOutResult):
     def _bounded(self, bound: float, by_groups: bool) -> str:
         return error_claim(bound, by_groups)
 
-    def shown_classes(self) -> list[ClassRates]:
-        if len(self.by_class) <= 2:
-            return self.by_class
-        return sorted(self.by_class, key=lambda each: -each.rows)[:_MOST_CLASSES]
+    def rates_table(self) -> list[list[Any]]:
+        """Like `mistakes_table`, it has its titles first, and labels as they are."""
+        shown = self.by_class
+        if not self.has_small_matrix():
+            shown = sorted(shown, key=lambda each: -each.rows)[:_MOST_CLASSES]
+        return [["class", "rows", "sensitivity", "specificity", "precision", "AUC"], *(each.cells() for each in shown)]
 
     def legend(self) -> str:
         sentences = []
-        if len(self.classes) > _MOST_CLASSES:
+        if not self.has_small_matrix():
             sentences.append(f"These are the {_MOST_CLASSES} commonest of {len(self.classes):,} classes.")
         if self.bound is not None:
-            rows = "the mean over new groups" if self.grouping in ("groups", "id") else "new rows"
+            rows = "the mean over new groups" if is_about_groups(self.grouping) else "new rows"
             level = confidence(self.delta)
             sentences.append(
                 f"In brackets are lower bounds for {rows}, which all hold together with {level} confidence."
@@ -117,37 +117,35 @@ class Confusion(HoldOutResult):
     def labelled_rows(self) -> list[tuple[Label, list[int]]]:
         return list(zip((*self.classes, UNKNOWN), self.confusion, strict=False))
 
-    def mistakes(self) -> list[tuple[Label, Label, int]]:
-        """The commonest, as the true class, the predicted class and the rows."""
+    def mistakes_table(self) -> list[list[Any]]:
+        """The largest cells of the confusion matrix, off its diagonal."""
         found = [
             (true, self.classes[column], count)
             for line, (true, counts) in enumerate(self.labelled_rows())
             for column, count in enumerate(counts)
             if count and line != column
         ]
-        return sorted(found, key=lambda mistake: -mistake[2])[:_MOST_MISTAKES]
+        largest = sorted(found, key=lambda mistake: -mistake[2])[:_MOST_MISTAKES]
+        return [["true", "predicted", "rows"], *([true, predicted, f"{count:,}"] for true, predicted, count in largest)]
 
     def has_small_matrix(self) -> bool:
         return len(self.classes) <= _MOST_CLASSES
 
     def describe(self) -> str:
-        rates = [["class", *self.RATE_TITLES], *([_name(each.label), *each.cells()] for each in self.shown_classes())]
-        table = [*aligned(rates, "<>>>>>"), *wrapped(self.legend())]
-        paragraphs = [wrapped(self.summary()), self._matrix_lines(), table, wrapped(self.claim())]
-        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+        rates = [*_lines(self.rates_table(), "<>"), *wrapped(self.legend())]
+        return paragraphs(self.summary(), self._matrix_lines(), rates, self.claim())
 
     def _matrix_lines(self) -> list[str]:
-        """The confusion matrix or, if that is too wide, its largest cells off the diagonal."""
+        """The confusion matrix or, if that is too wide, the commonest mistakes."""
         if self.has_small_matrix():
-            rows = [[_name(label), *(f"{count:,}" for count in counts)] for label, counts in self.labelled_rows()]
-            lines = aligned([["true \\ predicted", *map(_name, self.classes)], *rows], "<" + ">" * len(self.classes))
+            rows = [[label, *(f"{count:,}" for count in counts)] for label, counts in self.labelled_rows()]
+            lines = _lines([["true \\ predicted", *self.classes], *rows], "<>")
             if max(map(len, lines)) <= WIDTH:
                 return lines
-        rows = [[_name(true), _name(predicted), f"{count:,}"] for true, predicted, count in self.mistakes()]
-        return ["The commonest mistakes:", *aligned([["true", "predicted", "rows"], *rows], "<<>")] if rows else []
+        return ["The commonest mistakes:", *_lines(self.mistakes_table(), "<<>")] if self.errors else []
 
 
-@dataclass(frozen=True)
+@dataclass
 class SquaredError(HoldOutResult):
     """Its bound is on the mean squared error against targets clipped to `y_range`."""
 
@@ -166,8 +164,8 @@ class SquaredError(HoldOutResult):
         return f"the mean squared error against clipped targets is at most {round_up(bound)}{mean}"
 
     def describe(self) -> str:
-        return "\n".join([*wrapped(self.summary()), *wrapped(self.claim())])
+        return paragraphs(self.summary(), self.claim())
 
 
-def _name(label: Label) -> str:
-    return shortened(printable(label), _LONGEST_LABEL)
+def _lines(table: list[list[Any]], sides: str) -> list[str]:
+    return aligned([list(map(cell_text, row)) for row in table], sides)

@@ -1,14 +1,17 @@
-"""The `ModelView` of decision lists."""
+"""The `ModelView` of decision lists.
+
+`english` spells their tests, `remarks` explains those, and `summary` words the rest. `terminal`, `page_parts` and
+`figure` lay these out.
+"""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import asdict
 
-from dlmdist.report.english import Detail
-from dlmdist.report.list_summary import ListSummary
-from dlmdist.report.list_text import describe_list
-from dlmdist.report.rule_words import RuleWords
+from dlmdist.report.lists.english import Detail, English
+from dlmdist.report.lists.summary import ListSummary, by_groups, claim
+from dlmdist.report.lists.terminal import describe
 from dlmdist.report.text import counted
 from dlmdist.rules import views
 from dlmdist.rules.decide import Decider
@@ -18,7 +21,7 @@ from dlmdist.rules.kinds import Test
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-describe = describe_list
+__all__ = ["by_groups", "claim", "describe"]
 
 
 def title(model: DecisionList) -> str:
@@ -26,18 +29,18 @@ def title(model: DecisionList) -> str:
 
 
 def fields(model: DecisionList) -> dict[str, Any]:
-    words, certificate = RuleWords(model, Detail.FULL), asdict(model.certificate)
+    english, certificate = English(model, Detail.FULL), asdict(model.certificate)
     certificate["per_class"] = dict(certificate.pop("class_risks"))
     certificate["rule_rates"] = list(map(asdict, certificate["rule_rates"]))
     return {
-        "rules": [_rule_fields(rule) | {"test": words.test(rule)} for rule in model.rules],
+        "rules": [_rule_fields(rule) | {"test": english.condition(rule)} for rule in model.rules],
         "default": model.default,
         "certificate": certificate,
         "classes": model.classes,
         "columns": model.schema.names,
         "distance": asdict(model.distance),
         "named_rows": [asdict(row) for row in model.named_rows],
-        "equivalent_columns": words.equivalents,
+        "equivalent_columns": dict(model.training.equivalent_columns),
         "grouping": model.training.grouping,
     }
 
@@ -48,16 +51,11 @@ def _rule_fields(rule: Rule) -> dict[str, Any]:
     return (tests[0] if len(tests) == 1 else several) | asdict(rule) | {"tests": tests}
 
 
-def claim(model: DecisionList) -> str:
-    return ListSummary(model).claim
-
-
-def by_groups(model: DecisionList) -> bool:
-    return ListSummary(model).by_groups
-
-
 def contents(model: DecisionList) -> str:
-    return RuleWords(model).contents()
+    if not model.named_rows:
+        return "no training row, only column summaries and counts"
+    rows = counted(len(model.named_rows), "training row")
+    return f"the {rows} that the rules name, column summaries, and no other rows"
 
 
 def training(model: DecisionList) -> Training:
@@ -85,28 +83,27 @@ class ListScorer:
         return len(found) > 1 and np.array_equal(found, self._counts)
 
 
-def scorer(model: DecisionList) -> ListScorer:
-    return ListScorer(model)
+scorer = ListScorer
 
 
 def explanations(model: DecisionList) -> dict[str, np.ndarray]:
-    words = RuleWords(model)
-    anchors = ("; ".join(map(words.row_name, rule.anchors)) for rule in model.rules)
+    english, names = English(model), {row.position: row.name or str(row.position) for row in model.named_rows}
+    anchors = ("; ".join(names[anchor] for anchor in rule.anchors) for rule in model.rules)
     return {
         "rule": np.arange(len(model.rules) + 1),
-        "test": np.array([*map(words.test, model.rules), "default"], dtype=object),
+        "test": np.array([*map(english.condition, model.rules), "default"], dtype=object),
         "anchors": np.array([*anchors, ""], dtype=object),
     }
 
 
 def page(model: DecisionList, image_shape: tuple[int, ...] | None) -> dict[str, Any]:
-    from dlmdist.report.list_page import page_parts
+    from dlmdist.report.lists.page_parts import page_parts
 
     return page_parts(model, image_shape)
 
 
 def notebook(model: DecisionList) -> dict[str, Any]:
-    from dlmdist.report.list_page import rule_parts
+    from dlmdist.report.lists.page_parts import rule_parts
 
     return rule_parts(ListSummary(model), None)
 

@@ -12,8 +12,8 @@ from sklearn.datasets import load_digits
 from dlmdist import DecisionListMachine
 from dlmdist.data.schema import Schema, category_code
 from dlmdist.report import lists, page
-from dlmdist.report.figure import plot
 from dlmdist.report.guarantee import interval
+from dlmdist.report.lists.figure import plot
 from dlmdist.rules.decide import Decider
 from dlmdist.rules.decision_list import RateInterval, Rule
 from dlmdist.rules.kinds import CategorySet, Threshold, WeightedSum

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from dlmdist.report.text import exact, shortened
-from dlmdist.rules.decision_list import DecisionList
+from dlmdist.rules.decision_list import DecisionList, Rule
 
 MOST_TERMS, _LARGEST_TERMS = 8, 4
 """A sum of more terms than the first is printed by so many of its largest."""
@@ -21,26 +21,32 @@ class Detail(Enum):
 
 
 class English:
-    def __init__(self, model: DecisionList, detail: Detail) -> None:
-        self._schema, self._detail = model.schema, detail
-        self._row_names = {row.position: row.name for row in model.named_rows}
-        self._abridged: set[str] = set()
+    """Users' text is left as it is. Whoever prints it makes it safe for that place."""
 
-    def omissions(self) -> list[str]:
-        """A sentence on what the tests that were spelt so far leave out, if they leave out anything."""
-        if not self._abridged:
-            return []
-        return [f"{'; '.join(sorted(self._abridged)).capitalize()}. The command dlmdist show --json prints all."]
+    def __init__(self, model: DecisionList, detail: Detail = Detail.PAGE) -> None:
+        self.model, self._schema, self._detail = model, model.schema, detail
+        self.rows = {row.position: row for row in model.named_rows}
+        self.abridged: set[str] = set()
+        """A clause for each way in which the tests that were spelt so far were shortened."""
+
+    def condition(self, rule: Rule) -> str:
+        """When the rule fires. Its numbers are given in full, so that this is exactly what predicts."""
+        return " and ".join(test.spell(self) for test in rule.tests)
 
     def column(self, column: int) -> str:
         return self._text(self._schema.name(column))
 
     def row(self, position: int) -> str:
-        name = self._row_names[position]
+        name = self.rows[position].name
         return f"row {position}" if name is None else self.value(name)
 
     def value(self, value: float | str | None, digits: int = 7) -> str:
-        return value_text(self._text(value) if isinstance(value, str) else value, digits)
+        """Digits before the point are never rounded."""
+        if value is None:
+            return "missing"
+        if isinstance(value, str):
+            return '"{}"'.format(self._text(value).replace('"', '""'))
+        return exact(round(value) if abs(value) >= 10**digits else float(f"{value:.{digits}g}"))
 
     def distance(self, anchor: int) -> str:
         return f"D({self.row(anchor)})"
@@ -54,7 +60,7 @@ class English:
             for column, weight in zip(self.shown_terms(columns), weights, strict=False)
         ]
         if others := len(columns) - len(terms):
-            self._abridged.add("a long sum is printed by its largest terms")
+            self.abridged.add("a long sum is printed by its largest terms")
             terms.append(f"+ ... ({others:,} smaller terms)")
         return " ".join(terms).removeprefix("+ ")
 
@@ -68,7 +74,7 @@ class English:
         if len(categories) == 1:
             return f"{self.column(column)} {'is' if inside else 'is not'} {self.value(categories[0])}"
         if self._detail is Detail.TERMINAL and len(categories) > _MOST_CATEGORIES:
-            self._abridged.add("a long set is printed by its first categories")
+            self.abridged.add("a long set is printed by its first categories")
             shown = [*map(self.value, categories[:_FIRST_CATEGORIES])]
             shown.append(f"... ({len(categories) - len(shown):,} more)")
         else:
@@ -78,14 +84,5 @@ class English:
     def _text(self, text: str) -> str:
         if self._detail is not Detail.TERMINAL or (short := shortened(text)) == text:
             return text
-        self._abridged.add("a long text is printed without its middle")
+        self.abridged.add("a long text is printed without its middle")
         return short
-
-
-def value_text(value: float | str | None, digits: int = 7) -> str:
-    """Digits before the point are never rounded."""
-    if value is None:
-        return "missing"
-    if isinstance(value, str):
-        return '"{}"'.format(value.replace('"', '""'))
-    return exact(round(value) if abs(value) >= 10**digits else float(f"{value:.{digits}g}"))

@@ -1,9 +1,12 @@
-"""What reports need from a model. Lists and on-line models each have a module that provides it."""
+"""What reports need from a model. `lists` and `online` are the two modules that provide it."""
+
+from __future__ import annotations
 
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 _VIEWS = {"decision_list": "dlmdist.report.lists", "online": "dlmdist.report.online"}
 """By the tag of the model's file."""
@@ -60,7 +63,3 @@ class ModelView(Protocol):
 
 def view_of(model: Any) -> ModelView:
     return cast(ModelView, import_module(_VIEWS[model.__struct_config__.tag]))
-
-
-def describe(model: Any) -> str:
-    return view_of(model).describe(model)

@@ -1,26 +1,42 @@
 """Settings from the text of their flags. Their ranges are checked later, in one place for Python and the shell."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dlmdist.cli.options import listed
+from dlmdist.settings.lists import DEFAULTS, ListSettings
+from dlmdist.settings.validation import validated
+
+
+def list_settings(flags: Mapping[str, Any]) -> ListSettings:
+    """The checked settings among the flags of `dlmdist train`."""
+    given = {name: flags[name] for name in ListSettings.__struct_fields__}
+    for name in ("max_tests", "candidates"):
+        if given[name].isdecimal():
+            given[name] = int(given[name])
+    for name in ("min_recall", "class_weight", "metric_params"):
+        if given[name] not in (None, "balanced"):
+            given[name] = _pairs(given[name], f"--{name.replace('_', '-')}")
+    if given["kinds"] != "auto":
+        given["kinds"] = listed([given["kinds"]])
+    return validated(ListSettings, given | {"penalty": parse_penalty(given["penalty"])})
 
 
 def parse_penalty(texts: Sequence[str] | None) -> Any:
     """Each flag is numbers, or one set of CLASS=NUMBER pairs. Together they are a grid."""
-    if not texts or list(texts) == ["auto"]:
-        return "auto"
+    if not texts or list(texts) == [DEFAULTS.penalty]:
+        return DEFAULTS.penalty
     grid: list[Any] = []
     for text in texts:
         if "=" in text or text.startswith("{"):
-            grid.append(parse_pairs(text, "--penalty"))
+            grid.append(_pairs(text, "--penalty"))
         else:
             grid += [_number(item, "--penalty") for item in listed([text])]
     return grid[0] if len(grid) == 1 else grid
 
 
-def parse_pairs(text: str, flag: str) -> dict[str, float]:
+def _pairs(text: str, flag: str) -> dict[str, float]:
     """NAME=NUMBER pairs with commas between them, or a JSON object."""
     if text.startswith("{"):
         try:

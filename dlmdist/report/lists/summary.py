@@ -1,53 +1,62 @@
-"""What is said about a decision list, wherever it is shown: its steps, its headline and its certificate."""
+"""What is said about a decision list, wherever it is shown: its rules, its headline and its certificate."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from dlmdist.data.schema import Label
-from dlmdist.report.english import Detail
-from dlmdist.report.guarantee import GROUPINGS, confidence, error_claim, percent_up
-from dlmdist.report.rule_words import RuleWords
+from dlmdist.report.guarantee import GROUPINGS, confidence, error_claim, interval, is_about_groups, percent_up
+from dlmdist.report.lists import remarks
+from dlmdist.report.lists.english import Detail, English
 from dlmdist.report.text import counted, exact, listing, percent, shortened
 from dlmdist.rules import views
 from dlmdist.rules.decision_list import DecisionList, RateInterval
+from dlmdist.rules.influence import Influence
 from dlmdist.rules.kinds import Test
 
 _MOST_CLASSES_NAMED = 5
 _FEWEST_VALUES_OF_A_QUANTITY = 101
 
 
-@dataclass(frozen=True)
-class ShownTest:
+class ShownTest(NamedTuple):
     test: Test
     keyword: str
     text: str
-    gloss: str
-    alike: list[str]
+    likeness: str
+    equivalents: list[str]
 
 
-@dataclass(frozen=True)
-class Step:
-    """A rule, or the default, as it is shown."""
+class ShownRule(NamedTuple):
+    """A rule, or the default."""
 
     keyword: str
     tests: list[ShownTest]
     output: Label
+    rows: int
     right: int
-    wrong: int
     rate: RateInterval | None
     """Of the output or, in a risk list, of the class at risk. A model of format 1 has none."""
 
 
+def by_groups(model: DecisionList) -> bool:
+    return is_about_groups(model.training.grouping)
+
+
+def claim(model: DecisionList) -> str:
+    return error_claim(model.certificate.risk, by_groups(model))
+
+
 class ListSummary:
     def __init__(self, model: DecisionList, detail: Detail = Detail.PAGE) -> None:
-        self.model, self.words = model, RuleWords(model, detail)
+        self.model, self.english, self.influence = model, English(model, detail), Influence(model)
         self.class_rows = views.class_counts(model).sum(axis=0)
-        self.by_groups = model.training.grouping in ("groups", "id")
+        self.commonest_classes: list[int] = np.argsort(-self.class_rows, kind="stable").tolist()
+        self.draws = "groups" if by_groups(model) else "rows"
         # The compression certificate counts one random row of each group, so its rates are not means over groups.
-        self.averages_groups = model.certificate.groups is not None
+        self.over_groups = ", on average over groups" * (model.certificate.groups is not None)
         self.is_held_out = model.certificate.method == "held-out"
+        self.counted = "held-out" if self.is_held_out else "counted"
 
     @cached_property
     def risk_class(self) -> Label | None:
@@ -57,24 +66,33 @@ class ListSummary:
         return self.model.classes[int(self.class_rows[1] <= self.class_rows[0])]
 
     @cached_property
-    def steps(self) -> list[Step]:
-        model, steps = self.model, []
-        counts, rates = views.class_counts(model), model.certificate.rule_rates
+    def rules(self) -> list[ShownRule]:
+        model, shown = self.model, []
+        counts, rates = views.class_counts(model).tolist(), model.certificate.rule_rates
         for number, place in enumerate(views.outputs(model).tolist()):
             tests = model.rules[number].tests if number < len(model.rules) else ()
             keyword = ("else if" if number else "if") if tests else "else" if number else "always"
-            shown = [self._shown(test, "and" if at else keyword) for at, test in enumerate(tests)]
-            output, right = model.classes[place], int(counts[number, place])
-            rate = rates[number] if rates else None
+            own = [self._shown(test, "and" if at else keyword) for at, test in enumerate(tests)]
+            output, rate = model.classes[place], rates[number] if rates else None
             if rate and self.risk_class not in (None, output):
-                rate = RateInterval(
-                    rate.rows, None if rate.rate is None else 1 - rate.rate, 1 - rate.high, 1 - rate.low
-                )
-            steps.append(Step(keyword, shown, output, right, int(counts[number].sum()) - right, rate))
-        return steps
+                observed = None if rate.rate is None else 1 - rate.rate
+                rate = RateInterval(rate.rows, observed, 1 - rate.high, 1 - rate.low)
+            shown.append(ShownRule(keyword, own, output, sum(counts[number]), counts[number][place], rate))
+        return shown
 
     def _shown(self, test: Test, keyword: str) -> ShownTest:
-        return ShownTest(test, keyword, test.spell(self.words.english), self.words.gloss(test), self.words.alike(test))
+        text, likeness = test.spell(self.english), remarks.likeness(self.english, test, self.influence)
+        return ShownTest(test, keyword, text, likeness, remarks.equivalents(self.english, test))
+
+    def figures(self, *, with_counted_rows: bool = False) -> list[list[str]]:
+        """The table of numbers beside the rules, with its titles first."""
+        if not self.model.certificate.rule_rates:
+            return [["right", "wrong"], *([f"{rule.right:,}", f"{rule.rows - rule.right:,}"] for rule in self.rules)]
+        table = [["rows", self.counted, self.rate_title, "certified"]]
+        for rule in self.rules:
+            if rate := rule.rate:
+                table.append([f"{rule.rows:,}", f"{rate.rows:,}", percent(rate.rate), interval(rate.low, rate.high)])
+        return table if with_counted_rows else [[rows, *others] for rows, _, *others in table]
 
     @property
     def title(self) -> str:
@@ -101,23 +119,19 @@ class ListSummary:
                 f"{model.classes[-1]}, and each was taken for a class. Cut it into a few ranges, or predict the number "
                 "with OnlineRidge."
             )
-        if never := self._never_predicted():
+        predicted = set(views.outputs(model).tolist())
+        if never := [place for place in self.commonest_classes if place not in predicted]:
             names = [shortened(model.classes[place]) for place in never]
             if len(never) > _MOST_CLASSES_NAMED:
                 share = self.class_rows[never].sum() / self.class_rows.sum()
                 many = f"{len(never):,} of the {len(model.classes):,} classes ({percent(share)} of the rows)"
                 sentences.append(f"It never predicts {many}: {listing(names, _MOST_CLASSES_NAMED)}.")
             else:
-                sentences.append(f"It never predicts {' or '.join(names)}.")
+                sentences.append(f"It never predicts {', '.join(names[:-1])}{' or ' * (len(names) > 1)}{names[-1]}.")
         is_weighted = {"sample": model.training.weighted, "class": model.training.settings.get("class_weight")}
         if kinds := " and ".join(kind for kind, used in is_weighted.items() if used):
             sentences.append(f"{kinds.capitalize()} weights steered the search; all counts and bounds are unweighted.")
         return sentences
-
-    def _never_predicted(self) -> list[int]:
-        """The commonest first."""
-        predicted = set(views.outputs(self.model).tolist())
-        return [place for place in np.argsort(-self.class_rows, kind="stable").tolist() if place not in predicted]
 
     @property
     def rate_title(self) -> str:
@@ -129,21 +143,16 @@ class ListSummary:
         certificate = self.model.certificate
         if not certificate.rule_rates:
             return "The first rule that fires decides. The counts are of training rows."
-        rows = "held-out rows" if self.is_held_out else "counted rows"
         if self.risk_class is None:
-            opening, rate = "The first rule that fires decides.", f"how often it is right on its {rows}"
+            opening, rate = "The first rule that fires decides.", f"how often it is right on its {self.counted} rows"
         else:
             opening = "Each row falls into the stratum of the first rule that fires."
-            rate = f"the share of {shortened(self.risk_class)} among its {rows}"
+            rate = f"the share of {shortened(self.risk_class)} among its {self.counted} rows"
         return (
             f'{opening} "rows" counts its training rows, and "{self.rate_title}" is {rate}'
-            f"{', averaged over groups' * self.averages_groups}. With {confidence(certificate.delta)} confidence, the "
-            f"rates on new {'groups' if self.by_groups else 'rows'} all lie in their certified ranges."
+            f"{self.over_groups}. With {confidence(certificate.delta)} confidence, the rates on new {self.draws} all "
+            "lie in their certified ranges."
         )
-
-    @property
-    def claim(self) -> str:
-        return error_claim(self.model.certificate.risk, self.by_groups)
 
     @property
     def recall(self) -> str:
@@ -153,7 +162,7 @@ class ListSummary:
         label, share = shortened(certificate.recall[0]), exact(round(100 * certificate.recall[1], 10))
         return (
             f"Certified recall: with {confidence(certificate.delta)} confidence, the list finds at least {share}% of "
-            f"the new rows whose class is {label}{', on average over groups' * self.averages_groups}."
+            f"the new rows whose class is {label}{self.over_groups}."
         )
 
     @property

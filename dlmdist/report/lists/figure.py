@@ -8,26 +8,26 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import PercentFormatter
 
-from dlmdist.report.english import Detail
 from dlmdist.report.guarantee import confidence
-from dlmdist.report.list_summary import ListSummary, Step
-from dlmdist.report.list_text import condition_lines
+from dlmdist.report.lists.english import Detail
+from dlmdist.report.lists.summary import ListSummary, ShownRule, claim
+from dlmdist.report.lists.terminal import condition_lines
 from dlmdist.report.pictures import BLUE, INK, RULED
-from dlmdist.report.text import percent, printable, shortened, wrapped
+from dlmdist.report.text import cell_text, percent, wrapped
 from dlmdist.rules.decision_list import DecisionList
 
 # Lengths are in points, of which an inch has 72.
 _FONT_SIZE, _LINE, _PADDING, _GAP, _MARGIN, _PLOT_WIDTH = 8, 11, 6, 10, 6, 120
-_CONDITION_LETTERS, _LABEL_LETTERS = 56, 20
+_CONDITION_LETTERS = 56
 _LETTER = 4.4
 """The width of a letter of the caption, generously."""
 
 
 def plot(model: DecisionList) -> Figure:
     summary = ListSummary(model, Detail.TERMINAL)
-    steps, is_certified = summary.steps, bool(model.certificate.rule_rates)
+    rules, is_certified = summary.rules, bool(model.certificate.rule_rates)
     header = ["", "", "predict", "rows", summary.rate_title]
-    rows = [_cells(step) for step in steps]
+    rows = [_cells(rule) for rule in rules]
     lefts = [float(_MARGIN)]
     for title, *cells in zip(header, *rows, strict=True):
         lefts.append(lefts[-1] + max(map(_width, [title, *(line for cell in cells for line in cell)])) + _GAP)
@@ -70,31 +70,30 @@ def plot(model: DecisionList) -> Figure:
     axes.tick_params(labelsize=_FONT_SIZE - 1, length=2, colors=INK)
     axes.grid(axis="x", color=RULED, linewidth=0.6)
     axes.set_axisbelow(True)
-    for step, top in zip(steps, tops, strict=False):
+    for rule, top in zip(rules, tops, strict=False):
         level = top + (_PADDING + _LINE) / 2
-        if step.rate:
-            axes.plot([step.rate.low, step.rate.high], [level, level], color=BLUE, linewidth=1.2, clip_on=False)
-        if (rate := _rate(step)) is not None:
+        if rule.rate:
+            axes.plot([rule.rate.low, rule.rate.high], [level, level], color=BLUE, linewidth=1.2, clip_on=False)
+        if (rate := _rate(rule)) is not None:
             axes.plot(rate, level, "o", color=BLUE, markersize=3.5, clip_on=False)
     return figure
 
 
-def _cells(step: Step) -> list[Sequence[str]]:
-    keywords, texts = zip(*condition_lines(step, _CONDITION_LETTERS), strict=True)
-    output = shortened(printable(step.output), _LABEL_LETTERS)
-    return [keywords, texts, [output], [f"{step.right + step.wrong:,}"], [percent(_rate(step))]]
+def _cells(rule: ShownRule) -> list[Sequence[str]]:
+    keywords, texts = zip(*condition_lines(rule, _CONDITION_LETTERS), strict=True)
+    return [keywords, texts, [cell_text(rule.output)], [f"{rule.rows:,}"], [percent(_rate(rule))]]
 
 
-def _rate(step: Step) -> float | None:
-    if step.rate:
-        return step.rate.rate
-    return step.right / (step.right + step.wrong) if step.right + step.wrong else None
+def _rate(rule: ShownRule) -> float | None:
+    if rule.rate:
+        return rule.rate.rate
+    return rule.right / rule.rows if rule.rows else None
 
 
 def _caption(summary: ListSummary) -> str:
     certificate = summary.model.certificate
-    source = f"Rates are those of {certificate.rows:,} {'held-out' if summary.is_held_out else 'counted'} rows."
-    bound = f"With {confidence(certificate.delta)} confidence, {summary.claim}."
+    source = f"Rates are those of {certificate.rows:,} {summary.counted} rows."
+    bound = f"With {confidence(certificate.delta)} confidence, {claim(summary.model)}."
     sentences = [f"{summary.title}.", *summary.alerts, source * bool(certificate.rule_rates), bound, summary.recall]
     return " ".join(filter(None, sentences))
 
