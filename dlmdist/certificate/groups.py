@@ -44,6 +44,10 @@ class Groups:
     count: int
     source: Literal["groups", "id", "copies"]
 
+    def row_weights(self) -> np.ndarray:
+        """One over the size of each row's group, so that every group counts once."""
+        return 1 / np.bincount(self.index)[self.index]
+
 
 class _Sample(NamedTuple):
     """The distinct rows with the smallest hashes."""

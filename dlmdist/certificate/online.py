@@ -15,6 +15,11 @@ def stream_share(announced: bool) -> float:
     return 0.5 if announced else 1e-7
 
 
+def has_whole_losses(grouping: str | None) -> bool:
+    """Whether a classifier is wholly right or wholly wrong on each independent draw."""
+    return grouping in (None, "copies")
+
+
 def later_rows_bound(rows: int, loss: float, nats: float, delta: float, max_loss: float | None) -> float:
     """For a hypothesis with this total loss on independent draws that it has not seen.
 

@@ -12,15 +12,18 @@ hash, which countless other rows share. A longer table is thinned by its hashes,
 An overlap is seen once it is about 1% of the larger table, and at least a few rows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
+from msgspec.structs import replace
 
+from dlmdist.certificate.groups import BlockSurvey, Groups, find_groups, survey_block
 from dlmdist.certificate.row_hashes import hash_rows
 from dlmdist.data.blocks import Block
 from dlmdist.data.digest import mix
 from dlmdist.data.sketch import CellCounts, RowSketch
+from dlmdist.engine.dataset import Dataset
 
 _MOST_CELLS = 1024
 _FINGERPRINT_BITS = 12  # a cell is the number of leading zeros of a hash, and so many of its last bits
@@ -52,6 +55,30 @@ def combine(sketches: Iterable[RowSketch]) -> RowSketch:
         ),
         sketches,
     )
+
+
+def sketch_rows(dataset: Dataset, used_columns: Sequence[int] | None = None) -> RowSketch:
+    return combine(dataset.stream(sketch_block, used_columns, dataset.table.has_groups))
+
+
+def survey_rows(dataset: Dataset) -> tuple[Groups | None, RowSketch]:
+    """The table's groups, if it has any, and the sketch of its whole rows. One pass usually gives both."""
+    if dataset.table.has_groups:
+        return find_groups(dataset), sketch_rows(dataset)
+    sketches: list[RowSketch] = []
+
+    def surveys() -> Iterator[BlockSurvey]:
+        for survey, sketch in dataset.stream(_survey_and_sketch, dataset.rows):
+            sketches[:] = [combine([*sketches, sketch])]
+            yield survey
+
+    groups = find_groups(dataset, surveys())
+    return groups, sketches[0] if groups and groups.source == "id" else replace(sketches[0], groups=None)
+
+
+def _survey_and_sketch(block: Block, rows: int) -> tuple[BlockSurvey, RowSketch]:
+    hashes = hash_rows(block)
+    return survey_block(block, rows, hashes), sketch_block(block, grouped=True, hashes=hashes)
 
 
 def find_overlap(training: RowSketch | None, test: RowSketch, false_alarm: float = _FALSE_ALARM) -> str | None:

@@ -15,8 +15,7 @@ from dlmdist.engine.applying import each_block
 from dlmdist.engine.whole_file import PathLike
 from dlmdist.estimators.base import CertifiedEstimator
 from dlmdist.online import streaming, training
-from dlmdist.online.model import OnlineModel, predict, scores
-from dlmdist.online.weights import LinearForm, linear_form
+from dlmdist.online.model import LinearForm, OnlineModel, linear_form, predict, scores
 from dlmdist.report.progress import show_progress
 from dlmdist.settings.online import OnlineSettings, PerceptronSettings, RidgeSettings, online_settings
 from dlmdist.settings.reading import Column

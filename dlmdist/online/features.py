@@ -32,6 +32,10 @@ class Encoder:
         self.width = len(self.scales) + len(self._codes) + self._ones
         self._keeps_sparse = len(self.scales) > WIDE and not (kernel or encoding.categories or self.centres.any())
 
+    def with_first(self, categories: int) -> "Encoder":
+        """The encoder as it was when it had so many categories."""
+        return self if categories == len(self._codes) else Encoder(self.encoding.with_first(categories), self.kernel)
+
     def pad(self, values: np.ndarray, older: "Encoder", axis: int = 1) -> np.ndarray:
         """The values for an older encoder's vectors, with zeros for the categories that have come since."""
         return np.insert(values, [older.width - self._ones] * (self.width - older.width), 0.0, axis)

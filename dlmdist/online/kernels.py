@@ -74,24 +74,17 @@ def sparse_products(weights: np.ndarray, values: np.ndarray, columns: np.ndarray
     return sums
 
 
-@kernel
-def later_losses(
-    scores: np.ndarray, targets: np.ndarray, keys: np.ndarray, firsts: np.ndarray, squared: bool
-) -> np.ndarray:
-    """For each hypothesis, how many rows have a key from its first on, and its loss on them."""
-    totals = np.zeros((2, len(scores)))
+@summing_leaf
+def add_later_losses(
+    scores: np.ndarray, targets: np.ndarray, shares: np.ndarray, firsts: np.ndarray, squared: bool, totals: np.ndarray
+) -> None:
+    """Adds to each hypothesis's total its loss on the rows from its first on, each times the row's share."""
     for k in range(len(scores)):
-        first, rows, errors, squares = firsts[k], 0, 0, 0.0
-        if squared:
-            for i in range(len(targets)):
-                rows += keys[i] >= first
-                squares += (keys[i] >= first) * (scores[k, i] - targets[i]) ** 2
-        else:
-            for i in range(len(targets)):
-                rows += keys[i] >= first
-                errors += (keys[i] >= first) & ((scores[k, i] > 0) != (targets[i] > 0))
-        totals[0, k], totals[1, k] = rows, errors + squares
-    return totals
+        first, total = firsts[k], 0.0
+        for i in range(len(targets)):
+            loss = (scores[k, i] - targets[i]) ** 2 if squared else (scores[k, i] > 0) != (targets[i] > 0)
+            total += shares[i] * loss if i >= first else 0.0
+        totals[k] += total
 
 
 @kernel

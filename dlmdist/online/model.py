@@ -1,6 +1,7 @@
 """A fitted on-line learner, as plain data, and its predictions."""
 
-from typing import Any, Literal
+import math
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -25,7 +26,7 @@ class Array(_Record, frozen=True):
     data: bytes
 
     def __post_init__(self) -> None:
-        if min(self.shape, default=-1) < 0 or 8 * np.prod(self.shape, dtype=object) != len(self.data):
+        if min(self.shape, default=-1) < 0 or 8 * math.prod(self.shape) != len(self.data):
             raise ValueError(f"an array of shape {self.shape} cannot hold {len(self.data)} bytes")
 
     def __repr__(self) -> str:
@@ -222,6 +223,27 @@ class OnlineModel(_Record, frozen=True, tag_field="model", tag="online", weakref
         arrays = {name: Array.of(array.values[:needed]) for name, array in self.state.arrays.items()}
         state = replace(model.state, arrays=arrays, candidates=candidates)
         return replace(model, support=Array.of(self.support.values[:needed]), hypothesis=hypothesis, state=state)
+
+
+class LinearForm(NamedTuple):
+    """A linear model's weights in the user's units."""
+
+    coefficients: np.ndarray
+    """One for each column; 0 for a text or boolean one."""
+    categories: dict[tuple[int, str | None], float]
+    intercept: float
+
+
+def linear_form(model: OnlineModel) -> LinearForm | None:
+    """None for a kernel, and for an average of clipped predictions."""
+    if model.kernel or model.hypothesis.kind == "average":
+        return None
+    encoding, width = model.encoding.with_first(model.hypothesis.categories), model.schema.width
+    weights = model.hypothesis.weights.values[0]
+    coefficients = weights[:width] * encoding.scales.values
+    intercept = model.offset + encoding.intercept * weights[-1] - coefficients @ encoding.centres.values
+    categories = dict(zip(encoding.categories, weights[width:].tolist(), strict=False))
+    return LinearForm(coefficients, categories, float(intercept))
 
 
 def scores(model: OnlineModel, features: Any) -> np.ndarray:

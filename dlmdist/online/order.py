@@ -113,14 +113,13 @@ def order_groups(groups: Groups, seed: int, *, needs_head: bool, one_row_each: b
         np.maximum.at(chosen, groups.index, noise)
         keys = np.where(noise == chosen[groups.index], ranks[groups.index] * _spacing(groups.count), -1)
         return RowOrder(seed, groups.count, set_aside, checkpoints, groups.source, keys)
-    sizes = np.bincount(groups.index)
-    rows_before = np.append(0, np.cumsum(sizes[drawn]))
+    rows_before = np.append(0, np.cumsum(np.bincount(groups.index)[drawn]))
     cuts = np.unique([0, set_aside, *checkpoints, groups.count])
     stretch = (np.searchsorted(cuts, ranks, side="right") - 1)[groups.index]
     first_keys = rows_before[cuts] * _spacing(len(groups.index))
     keys = first_keys[stretch] + noise % np.diff(first_keys)[stretch]
     set_aside, *row_checkpoints = rows_before[[set_aside, *checkpoints]].tolist()
-    return RowOrder(seed, len(keys), set_aside, tuple(row_checkpoints), groups.source, keys, 1 / sizes[groups.index])
+    return RowOrder(seed, len(keys), set_aside, tuple(row_checkpoints), groups.source, keys, groups.row_weights())
 
 
 def head_size(rows: int) -> int:

@@ -14,21 +14,27 @@ from dlmdist.settings.online import OnlineSettings, check_range
 FIRST_CATEGORIES = 64  # so many of a column's commonest values in the first rows get a weight
 
 
-def targets_of(block: Block, classes: np.ndarray | None) -> np.ndarray:
-    """Each row's position in `classes`, or without classes its target as a float."""
-    if classes is not None:
-        labels = np.asarray(block.labels)
-        if block.label_names is None and len(classes) == 2 and labels.dtype == classes.dtype:  # spares a sort
-            indexes = 2 * (labels == classes[1]).view(np.int8) + (labels == classes[0]).view(np.int8) - 1
-        else:
-            indexes = block.class_indexes(classes)
-        if len(indexes) and indexes.min() < 0:
-            stranger = block.label_values()[[indexes.argmin()]].tolist()[0]
-            raise ValueError(f"the label {stranger!r} is not one of the classes {classes.tolist()}")
-        return indexes
-    labels = block.label_values()
+def with_targets(block: Block, classes: np.ndarray | None, weights: np.ndarray | None = None) -> Block:
+    """The rows as learners take them. A label is a position in `classes`, or without classes a float."""
+    targets = _numbers(block) if classes is None else _class_positions(block, classes)
+    return Block(block.features, targets, categories=block.categories, weights=weights)
+
+
+def _class_positions(block: Block, classes: np.ndarray) -> np.ndarray:
+    labels = np.asarray(block.labels)
+    if block.label_names is None and len(classes) == 2 and labels.dtype.kind == classes.dtype.kind:  # spares a count
+        indexes = 2 * (labels == classes[1]).view(np.int8) + (labels == classes[0]).view(np.int8) - 1
+    else:
+        indexes = block.class_indexes(classes)
+    if len(indexes) and indexes.min() < 0:
+        stranger = block.label_values()[[indexes.argmin()]].tolist()[0]
+        raise ValueError(f"the label {stranger!r} is not one of the classes {classes.tolist()}")
+    return indexes
+
+
+def _numbers(block: Block) -> np.ndarray:
     try:
-        targets = labels.astype(np.float64, copy=False)
+        targets = block.label_values().astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"a regression needs numbers as targets: {error}") from None
     if not np.isfinite(targets).all():
@@ -52,8 +58,8 @@ def needs_head(schema: Schema, settings: OnlineSettings) -> bool:
     return settings.scale == "auto" or bool(schema.categorical) or no_range
 
 
-def range_of(targets: np.ndarray) -> tuple[float, float]:
-    low, high = float(targets.min()), float(targets.max())
+def range_of(head: Block) -> tuple[float, float]:
+    low, high = float(head.label_values().min()), float(head.label_values().max())
     slack = 0.0 if low < high else abs(low) or 1.0
     check_range(y_range := (low - slack, high + slack))
     return y_range

@@ -4,8 +4,8 @@ import numpy as np
 
 from dlmdist.scores.compiled import kernel, summing_leaf
 
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Features, with the centres and scales that standardise them."""
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Features, the centres and scales that standardise them, and each row's target and step."""
 
 LOOKUP_SHIFT = 52
 """A key's bits above these index the table from which the search for its step starts."""
@@ -51,18 +51,10 @@ def steps_of(keys: np.ndarray, lookup: np.ndarray, ends: np.ndarray) -> np.ndarr
 
 @kernel
 def add_rows(
-    rows: Rows,
-    targets: np.ndarray,
-    steps: np.ndarray,
-    is_mine: np.ndarray,
-    sums: tuple[np.ndarray, np.ndarray, np.ndarray],
-    target_column: int,
+    rows: Rows, is_mine: np.ndarray, counts: np.ndarray, waiting: np.ndarray, grams: np.ndarray, target_column: int
 ) -> None:
-    """Adds the rows of the steps that are marked to their Gram matrices, a full tile at a time.
-
-    `sums` are each step's count, waiting rows and Gram matrix.
-    """
-    (features, centres, scales), (counts, waiting, grams) = rows, sums
+    """Adds the rows of the steps that are marked to their Gram matrices. They wait until a tile is full."""
+    features, centres, scales, targets, steps = rows
     columns = np.empty((grams.shape[1], TILE_ROWS + 8))  # the padding keeps the columns in different cache sets
     for i in range(len(features)):
         step = steps[i]
@@ -133,26 +125,27 @@ def squared_error(gram: np.ndarray, weights: np.ndarray) -> float:
 @summing_leaf
 def add_losses(
     rows: Rows,
-    targets: np.ndarray,
-    steps: np.ndarray,
-    weights: np.ndarray,
+    shares: np.ndarray,
+    path: np.ndarray,
+    tested: np.ndarray,
     limits: tuple[float, float],
-    losses: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    """Adds to `losses[step]` the clipped squared errors of `weights[step]` and of `weights[-1]`.
-
-    A weight after those of the features is an intercept.
-    """
-    (features, centres, scales), (low, high) = rows, limits
-    last, width = len(weights) - 1, len(centres)
-    for i in range(len(features)):
-        step, own, chosen = steps[i], 0.0, 0.0
-        for j in range(width):
-            value = (features[i, j] - centres[j]) * scales[j]
-            value = value if value == value else 0.0
-            own += weights[step, j] * value
-            chosen += weights[last, j] * value
-        if weights.shape[1] > width:
-            own, chosen = own + weights[step, width], chosen + weights[last, width]
-        losses[step, 0] += (min(max(own, low), high) - targets[i]) ** 2
-        losses[step, 1] += (min(max(chosen, low), high) - targets[i]) ** 2
+    """Adds to `totals[step]` the clipped squared error of `path[step]`, the row's share, and that share of the clipped
+    squared error of each row of `tested`. A weight after those of the features is an intercept."""
+    (features, centres, scales, targets, steps), (low, high) = rows, limits
+    width = len(centres)
+    for k in range(len(tested)):
+        for i in range(len(features)):
+            step, online, score = steps[i], 0.0, 0.0
+            for j in range(width):
+                value = (features[i, j] - centres[j]) * scales[j]
+                value = value if value == value else 0.0
+                online += path[step, j] * value
+                score += tested[k, j] * value
+            if path.shape[1] > width:
+                online, score = online + path[step, width], score + tested[k, width]
+            if k == 0:
+                totals[step, 0] += (min(max(online, low), high) - targets[i]) ** 2
+                totals[step, 1] += shares[i]
+            totals[step, 2 + k] += shares[i] * (min(max(score, low), high) - targets[i]) ** 2

@@ -1,19 +1,22 @@
-"""One learner on its way through the rows, and the model that it leaves."""
+"""One learner on its way through the rows, and the model that it leaves. `fit` and `partial_fit` both use it.
+
+At each checkpoint the run saves two hypotheses as candidates. Every later row tests them before it is learnt.
+"""
 
 import math
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
-from dlmdist.certificate.online import later_rows_bound
+from dlmdist.certificate.online import has_whole_losses, later_rows_bound
 from dlmdist.data.blocks import Block
 from dlmdist.data.schema import Schema
 from dlmdist.online.features import Encoder, Scorer
+from dlmdist.online.kernels import add_later_losses
 from dlmdist.online.model import (
     Array,
     Candidate,
@@ -44,6 +47,14 @@ class LearningTask:
     encoder: Encoder
     set_aside: int
     grouping: Grouping | None = None
+    history: Collection[int] = ()
+    """The numbers of rows learnt at which the mean on-line loss is noted."""
+    checkpoints: Mapping[int, float] = field(default_factory=dict)
+    """For each number of rows learnt at which hypotheses are saved, the nats that each of them pays."""
+    recent_candidates: int | None = None
+    """If it is set, only so many of the latest candidates stay, with the best of the earlier ones."""
+    admits_categories: bool = False
+    """Whether a category gets a weight although the first rows lacked it."""
 
     @property
     def offset(self) -> float:
@@ -55,7 +66,7 @@ class LearningTask:
         return (self.y_range[1] - self.y_range[0]) ** 2 if self.y_range else 1.0
 
     def targets(self, labels: Any) -> np.ndarray:
-        """Clipped numbers, or -1 and +1, from what `targets_of` gives."""
+        """Clipped numbers, or -1 and +1, from the labels that `with_targets` gives."""
         return np.clip(labels, *self.y_range) if self.y_range else 2.0 * labels - 1.0
 
     def count_clipped(self, labels: Any) -> int:
@@ -66,42 +77,83 @@ class LearningTask:
         return later_rows_bound(round(tested.rows), tested.loss, tested.nats, self.settings.delta, max_loss)
 
 
-def has_whole_losses(grouping: Grouping | None) -> bool:
-    """Whether a classifier is wholly right or wholly wrong on each independent draw."""
-    return grouping in (None, "copies")
-
-
-def stretches(seen: int, rows: int, stops: Sequence[int], step: int) -> Iterator[slice]:
-    """Slices of the next rows, of at most `step` each, that end wherever the total reaches one of the sorted stops."""
-    inside = stops[bisect_right(stops, seen) : bisect_right(stops, seen + rows)]
-    cuts = sorted({*range(0, rows, step), *(stop - seen for stop in inside), rows})
+def stretches(seen: int, rows: int, stops: Iterable[int]) -> Iterator[slice]:
+    """Slices of the rows that follow `seen` others. One ends wherever the total reaches a stop."""
+    cuts = sorted({0, rows, *(stop - seen for stop in stops if seen < stop < seen + rows)})
     return (slice(*ends) for ends in pairwise(cuts))
 
 
 class LearnerRun:
     def __init__(self, task: LearningTask, parameter: float, *, traced: bool = False) -> None:
+        """`parameter` is p or alpha. A `traced` learner keeps its hypothesis after every row."""
         self.task, self.parameter = task, parameter
         learner = _LEARNERS[task.settings.learner][task.encoder.kernel is not None]
         self.learner: Any = learner(task.encoder, parameter, traced)
         self.loss, self.clipped = 0.0, 0
-        self.history: dict[int, HistoryPoint] = {}
-        self.saved: list[Hypothesis] = []
+        self.candidates: list[Candidate] = []
+        # The model's history, by the number of rows learnt.
+        self.mean_losses: dict[int, float | None] = {}
+        self.bounds: dict[int, float] = {}
+        self._candidate_weights: list[tuple[int, np.ndarray]] = []
 
     @property
     def counted(self) -> int:
         return max(0, self.learner.seen - self.task.set_aside)
 
-    def scorer(self, categories: int | None = None) -> Scorer:
-        """For hypotheses that know so many categories; by default all."""
-        encoder = self.task.encoder
-        if categories is not None and categories < len(encoder.encoding.categories):
-            encoder = Encoder(encoder.encoding.with_first(categories), encoder.kernel)
-        return Scorer(encoder, self.learner.support, self.task.offset, self.task.y_range)
+    def learn(self, block: Block) -> Self:
+        for stretch in stretches(self.learner.seen, len(block), self.task.checkpoints):
+            rows = block.take(stretch)
+            if self.candidates:
+                self._test_candidates(rows)
+            if self.task.admits_categories:
+                self._admit_categories(rows)
+            self._update(rows)
+            if self.learner.seen in self.task.checkpoints:
+                self.save(self.learner.seen, self.learner.current(), self.learner.average())
+        return self
 
-    def admit_categories(self, block: Block) -> None:
-        """Gives a weight of 0 to the categories that first occur in this block, so that they can be learnt."""
+    def save(self, rows: int, iterate: np.ndarray, average: np.ndarray) -> None:
+        """Adds the two candidates of the checkpoint after so many rows."""
+        for kind, weights in (("iterate", iterate), ("running average", average)):
+            self.candidates.append(Candidate(self.hypothesis(kind, rows, weights), self.task.checkpoints[rows], 0, 0))
+        if recent := self.task.recent_candidates:
+            self.candidates[:-recent] = sorted(self.candidates[:-recent], key=self.task.bound)[:1]
+        self._candidate_weights = []
+
+    def later_losses(self, block: Block, weights: np.ndarray, first_rows: np.ndarray, categories: int) -> np.ndarray:
+        """The total loss of each row of weights, from its first row of the block on. `first_rows` are ascending.
+
+        Each is scored as it would predict, with the categories that it knows. If the block has weights, a row counts
+        with its weight, so that a whole group counts as one row with its mean loss.
+        """
+        task, totals = self.task, np.zeros(len(weights))
+        scorer = Scorer(task.encoder.with_first(categories), self.learner.support, task.offset, task.y_range)
+        targets, shares = task.targets(block.labels), np.ones(len(block)) if block.weights is None else block.weights
+        for rows in scorer.tiles(block.features, weights):
+            if due := np.searchsorted(first_rows, rows.stop):
+                scores, firsts = scorer.scores(block.features[rows], weights[:due]), first_rows - rows.start
+                add_later_losses(scores, targets[rows], shares[rows], firsts, task.y_range is not None, totals)
+        return totals
+
+    def _test_candidates(self, rows: Block) -> None:
+        if not self._candidate_weights:
+            by_categories = groupby((each.hypothesis for each in self.candidates), lambda each: each.categories)
+            self._candidate_weights = [(categories, _stacked(list(alike))) for categories, alike in by_categories]
+        losses = [
+            loss
+            for categories, weights in self._candidate_weights
+            for loss in self.later_losses(rows, weights, np.zeros(len(weights), np.int64), categories).tolist()
+        ]
+        count = float(len(rows) if rows.weights is None else rows.weights.sum())
+        self.candidates = [
+            Candidate(each.hypothesis, each.nats, each.rows + count, each.loss + loss)
+            for each, loss in zip(self.candidates, losses, strict=True)
+        ]
+
+    def _admit_categories(self, rows: Block) -> None:
+        """Gives a weight of 0 to the categories that first occur in these rows, so that they can be learnt."""
         older = self.task.encoder
-        new = new_categories(block, older.encoding, self.task.schema)
+        new = new_categories(rows, older.encoding, self.task.schema)
         if isinstance(self.learner, Ridge):
             del new[MAX_RIDGE_WIDTH - older.width :]
         if new:
@@ -109,13 +161,12 @@ class LearnerRun:
             self.task = replace(self.task, encoder=Encoder(encoding, older.kernel))
             self.learner.widen(older, self.task.encoder)
 
-    def learn(self, block: Block, points: Sequence[int] = (), checkpoints: Sequence[int] = ()) -> None:
-        """Notes the loss when the rows reach one of the `points`, and saves hypotheses at the `checkpoints`."""
+    def _update(self, block: Block) -> None:
         task, learner = self.task, self.learner
-        targets = task.targets(block.labels)
+        targets, noted = task.targets(block.labels), {*task.history, *task.checkpoints}
         self.clipped += task.count_clipped(block.labels)
-        stops = sorted({task.set_aside, *points, *checkpoints})
-        for rows in stretches(learner.seen, len(block), stops, task.encoder.tile_rows(block.features)):
+        tile_ends = range(learner.seen, learner.seen + len(block), task.encoder.tile_rows(block.features))
+        for rows in stretches(learner.seen, len(block), [task.set_aside, *noted, *tile_ends]):
             encoded = task.encoder(block.features[rows])
             if task.y_range:
                 errors = learner.learn(encoded, targets[rows] - task.offset)
@@ -124,32 +175,19 @@ class LearnerRun:
                 losses = learner.learn(encoded, targets[rows])
             if self.counted:
                 self.loss += float(losses.sum())
-            if learner.seen in points or learner.seen in checkpoints:
-                self.history[learner.seen] = HistoryPoint(learner.seen, self.mean_loss, None)
-            if learner.seen in checkpoints:
-                self.saved += [self.iterate(), self.hypothesis("running average", learner.seen, learner.average())]
-
-    @property
-    def mean_loss(self) -> float | None:
-        return self.loss / self.counted if self.counted else None
-
-    def iterate(self) -> Hypothesis:
-        return self.hypothesis("iterate", self.learner.seen, self.learner.current())
+            if learner.seen in noted:
+                self.mean_losses[learner.seen] = self.loss / self.counted if self.counted else None
 
     def hypothesis(self, kind: Any, rows: int, weights: np.ndarray) -> Hypothesis:
         if not (np.isfinite(weights).all() and math.isfinite(self.loss)):
             raise ValueError('the columns are so large that the weights overflow; use scale="auto", or smaller units')
         return Hypothesis(kind, rows, Array.of(np.atleast_2d(weights)), len(self.task.encoder.encoding.categories))
 
-    def note_bound(self, rows: int, bound: float) -> None:
-        point = self.history.get(rows, HistoryPoint(rows, None, None))
-        self.history[rows] = HistoryPoint(rows, point.loss, bound if point.bound is None else min(bound, point.bound))
-
-    def certificate(self, tested: Candidate, *, risk: float | None = None, **paper: Any) -> OnlineCertificate:
+    def certificate(self, tested: Candidate) -> OnlineCertificate:
         return OnlineCertificate(
-            risk=self.task.bound(tested) if risk is None else risk,
+            risk=self.task.bound(tested),
             delta=self.task.settings.delta,
-            paper=paper.pop("paper", None),
+            paper=None,
             cumulative_loss=self.loss,
             online_rows=self.counted,
             rows=round(tested.rows),
@@ -157,15 +195,18 @@ class LearnerRun:
             nats=tested.nats,
             max_loss=self.task.max_loss,
             grouping=self.task.grouping,
-            **paper,
         )
 
-    def model(self, hypothesis: Hypothesis, certificate: OnlineCertificate | None, **state: Any) -> OnlineModel:
-        task, support = self.task, self.learner.support
+    def model(self, certified: tuple[Hypothesis, OnlineCertificate] | None, **state: Any) -> OnlineModel:
+        """Without a certified hypothesis, it predicts with the last iterate. `state` has fields of `LearnerState`."""
+        task, learner = self.task, self.learner
+        hypothesis, certificate = certified or (self.hypothesis("iterate", learner.seen, learner.current()), None)
+        bounds = self.bounds | ({hypothesis.rows: certificate.risk} if certificate else {})
+        noted = sorted({*self.mean_losses, *bounds})
         classes = np.empty(0) if task.classes is None else task.classes
-        arrays = {name: Array.of(values) for name, values in self.learner.state().items()}
+        arrays = {name: Array.of(values) for name, values in learner.state().items()}
         return OnlineModel(
-            learner="ridge" if task.y_range else "perceptron",
+            learner=task.settings.learner,
             schema=task.schema,
             classes=tuple(classes.tolist()),
             label_dtype=str(classes.dtype),
@@ -174,14 +215,32 @@ class LearnerRun:
             parameter=self.parameter,
             encoding=task.encoder.encoding,
             kernel=task.encoder.kernel,
-            support=None if support is None else Array.of(support),
+            support=None if learner.support is None else Array.of(learner.support),
             hypothesis=hypothesis,
             certificate=certificate,
-            history=tuple(point for _, point in sorted(self.history.items())),
-            rows=self.learner.seen,
-            set_aside=min(task.set_aside, self.learner.seen),
+            history=tuple(HistoryPoint(rows, self.mean_losses.get(rows), bounds.get(rows)) for rows in noted),
+            rows=learner.seen,
+            set_aside=min(task.set_aside, learner.seen),
             clipped=self.clipped,
             settings=task.settings.parameters(),
             state=LearnerState(arrays, self.loss, **state),
             grouping=task.grouping,
         )
+
+
+def best_checkpoint(runs: Sequence[LearnerRun]) -> tuple[LearnerRun, int]:
+    """The run whose candidate has the least bound, and that candidate's index. The run notes its bounds."""
+    risks = [[run.task.bound(each) for each in run.candidates] for run in runs]
+    best, index = divmod(int(np.argmin(risks)), len(risks[0]))
+    runs[best].bounds = dict(
+        zip(runs[best].task.checkpoints, map(min, risks[best][::2], risks[best][1::2]), strict=True)
+    )
+    return runs[best], index
+
+
+def _stacked(hypotheses: Sequence[Hypothesis]) -> np.ndarray:
+    """Their weights as one matrix. Support rows that came later get 0."""
+    weights = np.zeros((len(hypotheses), max(each.weights.shape[1] for each in hypotheses)))
+    for row, each in zip(weights, hypotheses, strict=True):
+        row[: each.weights.shape[1]] = each.weights.values[0]
+    return weights

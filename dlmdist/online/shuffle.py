@@ -8,6 +8,8 @@ import os
 import pickle
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from dlmdist.data.blocks import Block, join
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, silent
 from dlmdist.online.order import KEY_BITS, RowOrder
-from dlmdist.online.preparing import targets_of
+from dlmdist.online.preparing import with_targets
 
 SPILL_ABOVE_BYTES = 300_000_000
 BUCKET_BYTES_ON_DISK = 64_000_000
@@ -26,7 +28,7 @@ _MAX_BUCKETS_IN_MEMORY = 256
 _MAX_BUCKETS = 65_535
 
 Keyed = tuple[np.ndarray, Block]
-"""Rows with their keys. The block's labels are `targets_of` the rows."""
+"""Rows with their keys."""
 
 
 def in_order(
@@ -38,7 +40,7 @@ def in_order(
     workdir: Any = None,
     progress: Progress = silent,
 ) -> Generator[Block, None, None]:
-    """The rows in order of key, with `targets_of` them as labels. Closing it deletes any spilled rows."""
+    """The rows in order of key, as `with_targets` gives them. Closing it deletes any spilled rows."""
     stored = _stored(dataset, classes, order)
     if order.seed is None:
         yield from (block for _, block in stored)
@@ -63,14 +65,14 @@ def in_order(
             progress("Shuffling", done, dataset.rows)
             rounds, done = rounds + 1, done + len(keys)
             categories.update(block.categories)
-            for path, piece in zip(paths, _deal((keys, Block(block.features, block.labels)), buckets), strict=True):
+            for path, piece in zip(paths, _deal((keys, replace(block, categories={})), buckets), strict=True):
                 with path.open("ab") as file:
                     pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
         for path in paths:
             with path.open("rb") as file:
                 block = _merge([pickle.load(file) for _ in range(rounds)])
             path.unlink()
-            yield Block(block.features, block.labels, categories=categories)
+            yield replace(block, categories=categories)
 
 
 def split_head(ordered: Iterator[Block], rows: int) -> tuple[Block, Iterator[Block]]:
@@ -78,32 +80,14 @@ def split_head(ordered: Iterator[Block], rows: int) -> tuple[Block, Iterator[Blo
     taken = [next(ordered)]
     while sum(map(len, taken)) < rows:
         taken.append(next(ordered))
-    head = join([block.take(slice(rows)) for block in taken]).take(slice(rows))
-
-    def again() -> Iterator[Block]:
-        while taken:
-            yield taken.pop(0)
-        yield from ordered
-
-    return head, again()
-
-
-def first_rows(dataset: Dataset, order: RowOrder) -> Block:
-    """The rows of a regression that are set aside, as they are stored, without shuffling the others."""
-    return join(dataset.map(_rows_below, dataset.runner.hold(tuple, (order, order.keys_after([order.set_aside])))))
-
-
-def _rows_below(block: Block, start: int, shared: tuple[RowOrder, np.ndarray]) -> Block:
-    order, end = shared
-    rows = block.take(np.flatnonzero(order.keys(start, len(block)) < end[0]))
-    return Block(rows.features, targets_of(rows, None), categories=rows.categories)
+    return join([block.take(slice(rows)) for block in taken]).take(slice(rows)), chain(iter(taken), ordered)
 
 
 def _stored(dataset: Dataset, classes: np.ndarray | None, order: RowOrder) -> Iterator[Keyed]:
     start = 0
     for block in dataset.blocks():
         keys = order.keys(start, len(block))
-        rows = Block(block.features, targets_of(block, classes), categories=block.categories)
+        rows = with_targets(block, classes, order.weights(start, len(block)))
         yield (keys, rows) if order.rows == dataset.rows else (keys[keys >= 0], rows.take(np.flatnonzero(keys >= 0)))
         start += len(block)
 
@@ -142,7 +126,7 @@ def _merge(pieces: Iterable[Keyed]) -> Block:
 
 
 def _take(block: Block, rows: np.ndarray) -> Block:
-    if not isinstance(block.features, np.ndarray) or block.labels is None:
+    if not isinstance(block.features, np.ndarray) or block.labels is None or block.weights is not None:
         return block.take(rows)
     # On narrow rows, take is several times as fast as indexing.
     return Block(block.features.take(rows, axis=0), block.labels[rows], categories=block.categories)

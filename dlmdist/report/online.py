@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 import msgspec
 import numpy as np
 
-from dlmdist.online.model import MOST_CATEGORIES, OnlineCertificate, OnlineModel, scores
-from dlmdist.online.weights import linear_form
+from dlmdist.online.model import MOST_CATEGORIES, OnlineCertificate, OnlineModel, linear_form, scores
 from dlmdist.report.guarantee import CAVEATS, GROUPINGS, error_claim, guarantee, percent_up, round_up
 from dlmdist.report.text import aligned, counted, exact, printable
 

@@ -67,9 +67,17 @@ class OnlineSettings(msgspec.Struct, frozen=True, kw_only=True):
         return None
 
     @property
+    def fit_certifies(self) -> bool:
+        return (self.shuffle or self.random_order) and self.select != "last"
+
+    @property
+    def stream_certifies(self) -> bool:
+        return self.random_order and self.select != "last"
+
+    @property
     def traced(self) -> bool:
-        """Whether every hypothesis of the pass is kept."""
-        return self.select in _MAX_TRACED
+        """Whether `fit` keeps every hypothesis of its pass."""
+        return self.fit_certifies and self.select in _MAX_TRACED
 
     def parameters(self) -> dict[str, Any]:
         """As the estimator takes them, in JSON's types."""

@@ -149,7 +149,12 @@ def test_late_categories_are_learnt(options):
         perceptron.partial_fit(frame.iloc[rows], y[rows] % 5 > 0)
     assert ridge.score(frame, y) > 0.99
     assert perceptron.score(frame, y % 5 > 0) > 0.98
-    assert OnlineRidge(y_range=(-5, 5), shuffle=False).fit(frame, y).score(frame, y) > 0.99
+
+
+@pytest.mark.parametrize("select", ["checkpoint", "penalized"])
+def test_an_uncertified_fit_in_stored_order_learns_late_categories(select):
+    frame, y = coloured(1200)
+    assert OnlineRidge(y_range=(-5, 5), select=select, shuffle=False).fit(frame, y).score(frame, y) > 0.99
 
 
 @pytest.mark.parametrize("kernel", [None, "rbf"])
