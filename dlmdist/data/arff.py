@@ -6,11 +6,13 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dlmdist.data.files import File
-from dlmdist.data.frames import from_arrow
+from dlmdist.data.objects import from_arrow
 from dlmdist.data.source import Source
 
 _WEIGHTS = "row weight"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|%.*|[{}]|[^\s,{}%]+""")
+_TYPES = {"{": pa.dictionary(pa.int32(), pa.string()), "string": pa.string(), "date": pa.string()}
+"""Attributes of any other type are numbers."""
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -22,7 +24,14 @@ def _value(token: str) -> str | None:
 
 def from_arff(file: File) -> Source:
     with file.open() as stream:
-        lines = re.split(r"\r\n?|\n", stream.read().decode("utf-8-sig"))
+        table = _parse(re.split(r"\r\n?|\n", stream.read().decode("utf-8-sig")))
+    if table.columns[-1].unique().to_pylist() in ([], [1.0]):
+        return from_arrow(table.remove_column(table.num_columns - 1))
+    return replace(from_arrow(table), weights=_WEIGHTS, notes=(f"the rows' weights are the column {_WEIGHTS!r}",))
+
+
+def _parse(lines: list[str]) -> pa.Table:
+    """The attributes, and then each row's weight."""
     names: list[str | None] = []
     zeros: list[str] = []  # what a sparse row leaves out
     types, rows, weights, in_data = [], [], [], False
@@ -45,18 +54,7 @@ def from_arff(file: File) -> Source:
                 zeros.append(tokens[3] if tokens[2] == "{" else "0")
             in_data = in_data or line.lower().split()[:1] == ["@data"]
         except (ValueError, IndexError) as error:
-            raise ValueError(f"{file.name} is not a valid ARFF file: line {number}: {error}") from None
-    with file.open():  # it names the file if a value is not a number
-        columns = [pa.array([row[at] for row in rows], pa.string()) for at in range(len(names))]
-        columns = [
-            array.dictionary_encode()
-            if type == "{"
-            else array
-            if type in ("string", "date")
-            else array.cast(pa.float64())
-            for array, type in zip(columns, types, strict=True)
-        ]
-    if set(weights) <= {1.0}:
-        return from_arrow(pa.Table.from_arrays(columns, names), file.name)
-    source = from_arrow(pa.Table.from_arrays([*columns, pa.array(weights)], [*names, _WEIGHTS]), file.name)
-    return replace(source, weights=_WEIGHTS, notes=(f"{file.name}: the rows' weights are the column {_WEIGHTS!r}",))
+            raise ValueError(f"it is not a valid ARFF file: line {number}: {error}") from None
+    columns = [pa.array([row[at] for row in rows], _TYPES.get(type, pa.string())) for at, type in enumerate(types)]
+    columns = [each if type in _TYPES else each.cast(pa.float64()) for each, type in zip(columns, types, strict=True)]
+    return pa.Table.from_arrays([*columns, pa.array(weights, pa.float64())], [*names, _WEIGHTS])

@@ -94,6 +94,10 @@ def plain(column: Any) -> pa.Array:
     return array.cast(pa.large_string()) if isinstance(array, _OTHER_TEXT) else array
 
 
+def select(column: Any, mask: np.ndarray) -> pa.Array:
+    return whole(column).filter(whole(mask))
+
+
 def trimmed(column: Any) -> pa.Array:
     return pc.utf8_trim_whitespace(plain(column).cast(pa.large_string()))
 

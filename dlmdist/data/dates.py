@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from dlmdist.data import cells
-from dlmdist.data.blocks import Block
+from dlmdist.data.categories import category_codes
 from dlmdist.data.numbers import means_no_number, numbers
-from dlmdist.data.schema import MONTHS, WEEKDAYS, DateColumn, category_code
+from dlmdist.data.schema import MONTHS, WEEKDAYS, DateColumn
 
 _MONTH_NUMBERS = {month[:3].lower(): str(number) for number, month in enumerate(MONTHS, 1)}
 _MONTH = rf"(?:{'|'.join(_MONTH_NUMBERS)})[a-z]*\.?"
@@ -30,6 +31,12 @@ def is_day_first(column: Any) -> bool | None:
     """Whether the day comes before the month, as 31/12/2020 or dots between the numbers show. None if nothing does."""
     texts = cells.trimmed(column)
     return next((answer for pattern, answer in _ORDERS.items() if cells.matches(texts, pattern).any()), None)
+
+
+def in_own_order(column: DateColumn, sample: pa.Array | None) -> DateColumn:
+    """The column with the order of day and month that the sample shows, if it shows one."""
+    day_first = None if sample is None else is_day_first(sample)
+    return column if day_first is None else structs.replace(column, day_first=day_first)
 
 
 def _days(text: str, day_first: bool | None) -> float:
@@ -65,21 +72,19 @@ def seconds(column: Any, day_first: bool | None) -> np.ndarray:
     cells.refuse(np.isinf(values), "holds {}, in which day and month could be swapped; write it as 2020-12-31", texts)
     values[cells.matches(texts, "^$")] = np.nan
     is_stray = np.isnan(values)
-    words, codes = cells.distinct(texts.filter(cells.whole(is_stray)))
+    words, codes = cells.distinct(cells.select(texts, is_stray))
     is_stray[is_stray] = ~np.array([*map(means_no_number, words), True])[codes]
     cells.refuse(is_stray, "should hold dates, but holds {}; write it as 2020-12-31", texts)
     return np.asarray(values + 3600 * hours + 60 * minutes + rest)
 
 
-def derive(block: Block, column: DateColumn) -> None:
-    """Fills in a date's hour, weekday and month from its time."""
-    is_known = ~np.isnan(block.features[:, column.time])
-    times = np.floor(block.features[is_known, column.time]).astype(np.int64)
-    block.features[:, [column.hour, column.weekday, column.month]] = np.nan
-    block.features[is_known, column.hour] = times // 3600 % 24
-    weekdays = (times // 86_400 + 3) % 7  # 1970 began on a Thursday
-    months = times.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12
-    for feature, names, positions in ((column.weekday, WEEKDAYS, weekdays), (column.month, MONTHS, months)):
-        codes = [category_code(name) for name in names]
-        block.features[is_known, feature] = np.take(codes, positions)
-        block.categories.update(zip(codes, names, strict=True))
+def parts(times: np.ndarray, categories: dict[float, str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The hour, weekday and month of each time. The names of the last two are added to `categories`."""
+    is_known, moments = ~np.isnan(times), np.floor(np.nan_to_num(times)).astype(np.int64)
+    weekdays = (moments // 86_400 + 3) % 7  # 1970 began on a Thursday
+    months = moments.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12
+    return (
+        np.where(is_known, moments // 3600 % 24, np.nan),
+        category_codes([*WEEKDAYS, None], np.where(is_known, weekdays, -1), categories),
+        category_codes([*MONTHS, None], np.where(is_known, months, -1), categories),
+    )

@@ -1,7 +1,6 @@
 """CSV files and their relatives, parsed by Arrow in ranges of bytes."""
 
 import codecs
-import csv
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -65,16 +64,14 @@ def _tidy(data: bytes, dialect: Dialect) -> bytes:
     return data
 
 
-def _parse(
-    data: bytes, dialect: Dialect, types: dict[int, Any], on_bad_row: Any = None, nulls: bool = False
-) -> list[Any]:
+def _parse(data: bytes, dialect: Dialect, types: dict[int, Any], on_misfit: Any = None, nulls: bool = False) -> list:
     """The columns that have `types`, in that order."""
     names = [str(column) for column in range(dialect.width)]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data or b"\n"),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=names),
         pyarrow.csv.ParseOptions(
-            delimiter=dialect.separator, newlines_in_values=b'"' in data, invalid_row_handler=on_bad_row
+            delimiter=dialect.separator, newlines_in_values=b'"' in data, invalid_row_handler=on_misfit
         ),
         pyarrow.csv.ConvertOptions(
             column_types={names[column]: type for column, type in types.items()},
@@ -98,28 +95,26 @@ def _blank_rows(columns: list[Any]) -> np.ndarray:
     return blank
 
 
-def _as_text(data: bytes, dialect: Dialect, origin: str, nulls: bool = False) -> list[Any]:
+def _as_text(data: bytes, dialect: Dialect, nulls: bool = False) -> list[Any]:
     """Every cell as it is written, without the blank rows. With `nulls`, markers of a missing value are null."""
     data.decode()  # Arrow's own complaint does not say what to do
     misfits = []
 
-    def on_bad_row(row: Any) -> str:
+    def on_misfit(row: Any) -> str:
         if row.text.strip(f' \t"\x1a{dialect.separator}') and not (row.actual_columns == 1 and _REMARK.match(row.text)):
             misfits.append(row)
         return "error" if misfits else "skip"
 
     try:
-        columns = _parse(data, dialect, dict.fromkeys(range(dialect.width), pa.string()), on_bad_row, nulls)
+        columns = _parse(data, dialect, dict.fromkeys(range(dialect.width), pa.string()), on_misfit, nulls)
     except pa.ArrowInvalid:
         if not misfits:
             raise
         found, text = misfits[0].actual_columns, misfits[0].text[:80]
         guess = "; it seems to be a note or a footer, so delete it or start it with #" if found == 1 else ""
-        raise ValueError(
-            f"{origin}: the table has {dialect.width} columns, but this row has {found}: {text!r}{guess}"
-        ) from None
+        raise ValueError(f"the table has {dialect.width} columns, but this row has {found}: {text!r}{guess}") from None
     blank = _blank_rows(columns)
-    return [column.filter(cells.whole(~blank)) for column in columns] if blank.any() else columns
+    return [cells.select(column, ~blank) for column in columns] if blank.any() else columns
 
 
 def _check_quotes(data: bytes, dialect: Dialect, file: File, start: int) -> None:
@@ -128,15 +123,13 @@ def _check_quotes(data: bytes, dialect: Dialect, file: File, start: int) -> None
         with file.open() as stream:
             line += sum(stream.read(min(PART_BYTES, start - at)).count(b"\n") for at in range(0, start, PART_BYTES))
         raise ValueError(
-            f"{file.name}: line {line} has a stray quote, which would swallow other rows; "
+            f"line {line} has a stray quote, which would swallow other rows; "
             'remove it, or put the cell in quotes and write it as ""'
         )
 
 
-def _load(
-    columns: list[int], numeric: list[int], file: File, dialect: Dialect, start: int, stop: int | None
-) -> Iterator[Any]:
-    types = dict.fromkeys(columns, pa.string()) | dict.fromkeys(numeric, pa.float64())
+def _load(columns: Any, textual: Any, file: File, dialect: Dialect, start: int, stop: int | None) -> Iterator[Any]:
+    types = dict.fromkeys(columns, pa.float64()) | dict.fromkeys(set(textual) & set(columns), pa.string())
     size = min(PART_BYTES, max(_CHUNK_BYTES, 8 * dialect.width * _CHUNK_LINES))
     with file.open() as stream:
         stream.seek(start) if file.is_seekable else stream.read(start)
@@ -147,9 +140,9 @@ def _load(
             if b'"' in data and (found is None or len(found[columns[0]]) != _count(data, b"\n") + (data[-1:] != b"\n")):
                 _check_quotes(data, dialect, file, start)
             if len(written) < size and stop in (None, file.size):
-                check_last_row(data, file.name)
+                check_last_row(data)
             if found is None or _blank_rows(list(found.values())).any():
-                found = dict(enumerate(_as_text(data, dialect, file.name)))
+                found = dict(enumerate(_as_text(data, dialect)))
             yield [found[column] for column in columns]
             start += len(written)
 
@@ -162,12 +155,11 @@ def _row_start(stream: IO[bytes], offset: int, dialect: Dialect) -> int | None:
     start = stream.tell() - sum(map(len, lines[_PROBED_LINES // 2 :]))
     if not all(lines) or any(line.count(b'"') % 2 for line in lines):
         return None
-    rows = csv.reader(_tidy(b"".join(lines), dialect).decode("latin-1").split("\n"), delimiter=dialect.separator)
     try:
-        widths = {len(row) for row in rows if row}
-    except csv.Error:
+        _parse(_tidy(b"".join(lines), dialect), dialect, {0: pa.binary()})
+    except pa.ArrowInvalid:  # the lines are not all as wide as the table
         return None
-    return start if widths == {dialect.width} else None
+    return start if any(map(bytes.strip, lines)) else None
 
 
 def _cuts(file: File, dialect: Dialect, start: int, rows: float) -> list[int]:
@@ -189,7 +181,7 @@ def _sample(file: File, dialect: Dialect, start: int) -> list[Any]:
                 stream.seek(found)
                 data += _lines(stream, _HEAD_BYTES // 8)
         try:
-            return _as_text(_tidy(data, dialect), dialect, file.name, nulls=True)
+            return _as_text(_tidy(data, dialect), dialect, nulls=True)
         except ValueError:
             count_rows(_load, file, dialect, start, None)  # if a stray quote is the cause, this names its line
             raise
@@ -202,9 +194,9 @@ class DelimitedFiles:
         self._expected, self._markers = set(expected), markers
         self._shared: dict[bytes, Dialect] = {}
 
-    def _dialect(self, head: bytes, origin: str) -> Dialect:
+    def _dialect(self, head: bytes) -> Dialect:
         first_line = _LINE_END.split(head, maxsplit=1)[0]
-        dialect = self._shared.get(first_line) or detect(head, self._expected, self._markers, origin)
+        dialect = self._shared.get(first_line) or detect(head, self._expected, self._markers)
         self._expected.update(dialect.names or ())
         if dialect.names and dialect.lines_above == 1 and (dialect.decimal or dialect.separator == ","):
             self._shared[first_line] = dialect
@@ -214,11 +206,11 @@ class DelimitedFiles:
         with file.open() as stream:
             head = _lines(stream, _HEAD_BYTES)
             head += b"".join(stream.readline() for _ in range(_HEAD_LINES - head.count(b"\n")))
-            dialect, is_whole = self._dialect(head, file.name), not stream.read(1)
-        start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-        for _ in range(dialect.lines_above):
-            start = found.end() if (found := _LINE_END.search(head, start)) else len(head)
-        _check_quotes(with_doubled_quotes(head[:start]), dialect, file, 0)
+            dialect, is_whole = self._dialect(head), not stream.read(1)
+            start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+            for _ in range(dialect.lines_above):
+                start = found.end() if (found := _LINE_END.search(head, start)) else len(head)
+            _check_quotes(with_doubled_quotes(head[:start]), dialect, file, 0)
         lines = max(1, head.count(b"\n", start))
         rows = lines if is_whole else lines * file.size / (len(head) - start or 1) * (5 if file.compression else 1)
         if is_whole or not file.is_seekable:
@@ -232,10 +224,8 @@ class DelimitedFiles:
             pieces,
             lambda columns: [sample()[column] for column in columns],
             int(rows * dialect.width),
-            file.name,
-            in_memory=file.data is not None,
             decimal=dialect.decimal,
-            notes=tuple(f"{file.name}: {note}" for note in dialect.notes),
+            notes=dialect.notes,
         )
 
 
@@ -243,7 +233,6 @@ def _piece(file: File, dialect: Dialect, top: int, start: int, stop: int) -> Pie
     if file.data is None:
         return Piece(_load, (file, dialect, start, stop), None, partial(count_rows, _load, file, dialect, top, start))
     first = 0 if start == top else start  # it carries only its own bytes
-    own = File(
-        f"{file.name}, from byte {first:,}" if first else file.name, size=stop - first, data=file.data[first:stop]
-    )
+    name = f"{file.name}, from byte {first:,}" if first else file.name
+    own = File(name, size=stop - first, data=file.data[first:stop])
     return Piece(_load, (own, dialect, start - first, None))

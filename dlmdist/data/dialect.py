@@ -47,13 +47,13 @@ class Dialect:
     """Whether blanks come between a separator and a quoted cell."""
 
 
-def detect(head: bytes, expected: Collection[str], markers: Collection[str], origin: str) -> Dialect:
+def detect(head: bytes, expected: Collection[str], markers: Collection[str]) -> Dialect:
     """`expected` holds names that would show a row to be the header, and `markers` those of a missing value."""
     text = with_doubled_quotes(head).decode("utf-8-sig")
     options = {separator: _records(text, separator) for separator in _SEPARATORS}
     separator = max(options, key=lambda separator: _fit(options[separator], separator))
     if not (records := options[separator]):
-        raise ValueError(f"{origin} has no rows")
+        raise ValueError("it has no rows")
     width, rows = _usual_width(records), [row for row, _ in records]
     expected = {folded(name) for name in expected if not _NUMBER.fullmatch(name)}
     top = _top(rows, width, expected)
@@ -65,11 +65,10 @@ def detect(head: bytes, expected: Collection[str], markers: Collection[str], ori
     if header and width > 1 and not all(_NUMBER.fullmatch(name) for name in header if name):
         line = next(islice(io.StringIO(text, newline=""), records[top][1] - 1, None)).rstrip("\r\n")
     if header and _holds_units(rows[first:], markers):
-        notes.append(
-            f"the row below the header seems to hold units, and is skipped: {separator.join(rows[first])[:60]!r}"
-        )
+        units = separator.join(rows[first])[:60]
+        notes.append(f"the row below the header seems to hold units, and is skipped: {units!r}")
         first += 1
-    names = None if header is None else _names(header, rows[first:], width, origin)
+    names = None if header is None else _names(header, rows[first:], width)
     lines_above = records[first - 1][1] if first else 0
     return Dialect(separator, _decimal(rows[first:], separator), width, names, lines_above, line.encode(), tuple(notes))
 
@@ -96,10 +95,10 @@ def stray_quote(data: bytes, dialect: Dialect) -> int | None:
     return None
 
 
-def check_last_row(data: bytes, origin: str) -> None:
+def check_last_row(data: bytes) -> None:
     above, _, last = data.rstrip(b'\r\n \t",;|').rpartition(b"\n")
     if above and (found := _TOTAL.match(last)) and found[1] not in above and re.search(rb"\d", last):
-        raise ValueError(f"{origin}: the last row, {found[1].decode()!r}, seems to hold totals; delete it")
+        raise ValueError(f"the last row, {found[1].decode()!r}, seems to hold totals; delete it")
 
 
 def _is_number(cell: str) -> bool:
@@ -132,7 +131,7 @@ def _top(rows: list[list[str]], width: int, expected: Collection[str]) -> int:
     return top
 
 
-def _names(header: list[str], below: list[list[str]], width: int, origin: str) -> tuple[str, ...]:
+def _names(header: list[str], below: list[list[str]], width: int) -> tuple[str, ...]:
     if len(header) == width - 1:
         # Some programs end each row with a separator, and R leaves the row names without a heading.
         if all(row[-1] == "" for row in below):
@@ -140,7 +139,7 @@ def _names(header: list[str], below: list[list[str]], width: int, origin: str) -
         elif len({row[0] for row in below}) == len(below) and not any(re.match(r"-?\d*\.\d", row[0]) for row in below):
             header = ["", *header]
     if len(header) < width or any(header[width:]):
-        raise ValueError(f"{origin}: the header has {len(header)} columns, but most rows have {width}")
+        raise ValueError(f"the header has {len(header)} columns, but most rows have {width}")
     return tuple(name or f"Unnamed: {position}" for position, name in enumerate(header[:width]))
 
 

@@ -76,44 +76,36 @@ class File:
     def open(self, *, for_arrow: bool = False) -> Iterator[Any]:
         """The decompressed bytes, with text in UTF-8. Errors name the file, and a file that has changed is one."""
         try:
-            if self.data is not None:
-                raw = pa.BufferReader(self.data) if for_arrow else io.BytesIO(self.data)
-            else:
-                raw = (
-                    (pa.OSFile if for_arrow else open)(self.path, "rb")
-                    if self.is_local
-                    else self.system.open(self.path)
-                )
-            with raw:
+            with self._open_raw(for_arrow) as raw:
                 stream = DECOMPRESSORS[self.compression](raw, mode="rb") if self.compression else raw
                 if self.encoding:
-                    stream = io.BufferedReader(
-                        pa.transcoding_input_stream(pa.input_stream(stream), self.encoding, "utf8")
-                    )
-                yield stream
+                    stream = pa.transcoding_input_stream(pa.input_stream(stream), self.encoding, "utf8")
+                yield io.BufferedReader(stream) if self.encoding else stream
         except UnicodeDecodeError:
             raise ValueError(
                 f"{self.name} is not {self.encoding or 'UTF-8'} throughout; save it so, or train with --encoding"
             ) from None
-        except (pa.ArrowInvalid, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-            if getattr(error, "errno", None):
+        except (ValueError, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            if getattr(error, "errno", None) or str(error).startswith(self.name):
                 raise
-            raise ValueError(f"{self.name} cannot be read: {' '.join(str(error).split())[:300]}") from None
+            raise ValueError(f"{self.name} cannot be read: {' '.join(str(error).splitlines())[:300]}") from None
         finally:
             self.check_unchanged()
+
+    def _open_raw(self, for_arrow: bool) -> Any:
+        """Arrow's own files are faster for its readers, but cannot give lines."""
+        if self.data is not None:
+            return pa.BufferReader(self.data) if for_arrow else io.BytesIO(self.data)
+        return (pa.OSFile if for_arrow else open)(self.path, "rb") if self.is_local else self.system.open(self.path)
 
     def check_unchanged(self) -> None:
         if self.data is not None:
             return
-        if self.is_local:  # fsspec would take several times as long
-            status = os.stat(self.path)
-            now = {"size": status.st_size, "mtime": status.st_mtime}
-        else:
-            self.system.invalidate_cache(self.path)
-            now = self.system.info(self.path)
+        self.system.invalidate_cache(self.path)
+        now = self.system.info(self.path)
         # Another node may have its own copy, with other dates, if that was made before the file was listed.
         is_elsewhere = self.is_local and platform.node() != self.listed_on
-        is_copy = is_elsewhere and now["size"] == self.size and status.st_ctime < self.listed_at
+        is_copy = is_elsewhere and now["size"] == self.size and now["created"] < self.listed_at
         if not is_copy and any(now.get(key, value) != value for key, value in self.version.items()):
             raise ValueError(f"{self.name} changed while it was in use, so its rows cannot be trusted; run again")
 
@@ -151,9 +143,7 @@ def _expand(given: str) -> list[File]:
     if given == "-":
         data = sys.stdin.buffer.read()
         return [File("standard input", size=len(data), data=data)]
-    system, path = (
-        url_to_fs(given) if "://" in given else (LocalFileSystem(), os.path.abspath(os.path.expanduser(given)))
-    )
+    system, path = url_to_fs(given)
     system.invalidate_cache()
     if system.exists(path):
         files = _inside(system, system.info(path), given, path)

@@ -1,12 +1,10 @@
-"""Chooses the reader for each input. A file's first bytes decide, so its name does not matter."""
+"""Chooses the reader for each file. A file's first bytes decide, so its name does not matter."""
 
 import codecs
 import csv
 import io
-import os
 import re
-import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from charset_normalizer import from_bytes
 
-from dlmdist.data import cells, frames, matrices
+from dlmdist.data import cells, objects
 from dlmdist.data.arff import from_arff
 from dlmdist.data.delimited import DelimitedFiles
 from dlmdist.data.files import DECOMPRESSORS, File, in_memory, list_files
@@ -27,48 +25,36 @@ from dlmdist.data.source import Source, Storage
 _HEAD_BYTES = 1 << 20
 _ARFF = re.compile(rb"(?i)(?:\s|%[^\n]*\n)*+@relation\s")
 _WORKBOOK = re.compile(rb"(?s)\xd0\xcf\x11\xe0|(?=PK).*?PK\x03\x04.{26}(?:\[Content_Types|mimetype|xl/)")
+_BINARY = (b"PAR1", b"ARROW1", b"\x93NUMPY", b"\xff\xff\xff\xff")
+"""How Parquet files, Arrow files, NumPy files and Arrow streams start."""
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-def open_sources(data: Any, columns: Sequence[Any], schema: Schema) -> list[Source]:
-    """The sources that have rows. The caller will ask for the `columns`. In training, the schema has width 0."""
-    expected = [column for column in columns if isinstance(column, str)]
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    are_paths = all(isinstance(path, str | os.PathLike) for path in paths)
-    sources = _from_files(list_files(paths), expected, schema) if are_paths else [_from_object(data, expected)]
-    if filled := [source for source in sources if any(piece.rows != 0 for piece in source.pieces)]:
-        return filled
-    raise ValueError(f"{sources[0].prefix if sources else ''}the table has no rows")
-
-
-def _from_object(data: Any, expected: Collection[str]) -> Source:
-    package = type(data).__module__.partition(".")[0]
-    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-        return frames.from_pandas(data, expected)
-    if package == "dask":
-        is_frame = data.ndim == 2 and hasattr(data, "columns")
-        return frames.from_dask_frame(data, expected) if is_frame else matrices.from_dask_array(data)
-    if package == "zarr":
-        return matrices.from_zarr(data)
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
-        return matrices.from_array(data)
-    if package == "polars" and hasattr(data, "lazy"):
-        return frames.from_arrow(data.lazy().collect().to_arrow())
-    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-        return frames.from_arrow(pa.table(data))
-    try:
-        array = np.asanyarray(data)
-    except ValueError:
-        raise ValueError("the rows are not all of the same length") from None
-    if array.dtype.names or (array.ndim == 1 and len(array) and isinstance(array[0], Mapping)):
-        import pandas as pd
-
-        return frames.from_pandas(pd.DataFrame(array if array.dtype.names else array.tolist()))
-    if array.ndim == 0:
-        raise TypeError(f"the data must be an array, a table, a list of rows or a path, but is a {type(data).__name__}")
-    if array.dtype.kind in "biufc":
-        return matrices.from_array(array)
-    return frames.from_objects(array if isinstance(data, np.ndarray) else np.asarray(data, dtype=object))
+def from_paths(paths: Sequence[Any], expected: Collection[str], schema: Schema) -> list[Source]:
+    """`expected` holds the names of columns that the caller will ask for."""
+    files, sources, sparse = list_files(paths), [], []
+    delimited = DelimitedFiles(expected, schema.missing)
+    for listed in files:
+        file, head = _identified(listed, schema.encoding)
+        if file.is_zarr or head.startswith(_BINARY):
+            source = _from_binary(file, head)
+        elif _WORKBOOK.match(head):
+            source = _from_workbook(file, delimited)
+        elif _ARFF.match(head):
+            source = from_arff(file)
+        elif is_libsvm(head):
+            sparse.append(file)
+            continue
+        elif head.strip() or len(files) == 1:
+            source = delimited.open(file)
+        else:
+            continue
+        source.origin, source.in_memory = file.name, source.in_memory or file.data is not None
+        source.notes = tuple(f"{file.name}: {note}" for note in source.notes)
+        sources.append(_with_keys(source, file))
+    if sparse and sources:
+        raise ValueError(f"{sparse[0].name} is a LIBSVM file and {sources[0].origin} is not; give files of one kind")
+    return from_libsvm(sparse, schema) if sparse else sources
 
 
 def _head(file: File) -> bytes:
@@ -76,36 +62,19 @@ def _head(file: File) -> bytes:
         return bytes(stream.read(_HEAD_BYTES))
 
 
-def _from_files(files: list[File], expected: Collection[str], schema: Schema) -> list[Source]:
-    sources, sparse, delimited = [], [], DelimitedFiles(expected, schema.missing)
-    for file in files:
-        if file.is_zarr:
-            import zarr
-
-            location = file.path if file.is_local else file.system.unstrip_protocol(file.path)
-            sources.append(matrices.from_zarr(zarr.open(location, mode="r"), file.name))
-            continue
-        if _WORKBOOK.match(head := _head(file)):
-            sources.append(_from_workbook(file, delimited))
-            continue
-        if compression := next(filter(head.startswith, DECOMPRESSORS), None):
-            head = _head(file := replace(file, compression=compression))
-        if head.startswith((b"PAR1", b"ARROW1", b"\x93NUMPY", b"\xff\xff\xff\xff")):
-            sources.append(_with_keys(_from_binary(in_memory(file) if compression else file, head), file))
-            continue
-        file = replace(file, encoding=_encoding(head, schema.encoding, file.name))
-        head = (_head(file) if file.encoding else head).removeprefix(codecs.BOM_UTF8)
-        if b"\0" in head:
-            raise ValueError(f"{file.name} is not text, nor of a known binary format; save it as CSV in UTF-8")
-        if _ARFF.match(head):
-            sources.append(from_arff(file))
-        elif is_libsvm(head):
-            sparse.append(file)
-        elif head.strip() or len(files) == 1:
-            sources.append(_with_keys(delimited.open(file), file))
-    if sparse and sources:
-        raise ValueError(f"{sparse[0].name} is a LIBSVM file and {sources[0].origin} is not; give files of one kind")
-    return from_libsvm(sparse, schema) if sparse else sources
+def _identified(file: File, encoding: str | None) -> tuple[File, bytes]:
+    """The file with its compression and encoding, and the start of its contents."""
+    head = b"" if file.is_zarr else _head(file)
+    if file.is_zarr or _WORKBOOK.match(head):
+        return file, head
+    if compression := next(filter(head.startswith, DECOMPRESSORS), None):
+        head = _head(file := replace(file, compression=compression))
+    if head.startswith(_BINARY):
+        return in_memory(file) if compression else file, head
+    file = replace(file, encoding=_encoding(head, encoding, file.name))
+    if b"\0" in (head := _head(file) if file.encoding else head):
+        raise ValueError(f"{file.name} is not text, nor of a known binary format; save it as CSV in UTF-8")
+    return file, head.removeprefix(codecs.BOM_UTF8)
 
 
 def _encoding(head: bytes, given: str | None, name: str) -> str | None:
@@ -123,19 +92,17 @@ def _encoding(head: bytes, given: str | None, name: str) -> str | None:
 
 
 def _from_binary(file: File, head: bytes) -> Source:
-    if head.startswith(b"PAR1"):
-        return from_parquet(file)
-    if head.startswith(b"ARROW1"):
-        return from_arrow_file(file)
+    if file.is_zarr:
+        import zarr
+
+        location = file.path if file.is_local else file.system.unstrip_protocol(file.path)
+        return objects.from_zarr(zarr.open(location, mode="r"), file.name)
+    if head.startswith((b"PAR1", b"ARROW1")):
+        return from_parquet(file) if head.startswith(b"PAR1") else from_arrow_file(file)
     with file.open() as stream:
         if not head.startswith(b"\x93NUMPY"):
-            return frames.from_arrow(pa.ipc.open_stream(stream).read_all(), file.name)
-        try:
-            if file.is_local:
-                return matrices.from_stored(partial(_mapped, file), file.name)
-            return replace(_from_object(np.load(stream), ()), origin=file.name)
-        except ValueError as error:
-            raise ValueError(f"{file.name} cannot be read: {error}") from None
+            return objects.from_arrow(pa.ipc.open_stream(stream).read_all())
+        return objects.from_stored(partial(_mapped, file)) if file.is_local else objects.from_object(np.load(stream))
 
 
 def _mapped(file: File) -> Any:
@@ -159,7 +126,7 @@ def _from_workbook(file: File, delimited: DelimitedFiles) -> Source:
     )
     data = text.getvalue().encode()
     source = delimited.open(File(file.name, size=len(data), data=data))
-    source.notes += (f"{file.name}: only the first sheet, {sheets[0].name!r}, is read",) if sheets[1:] else ()
+    source.notes += (f"only the first sheet, {sheets[0].name!r}, is read",) if sheets[1:] else ()
     return source
 
 
@@ -174,14 +141,14 @@ def _with_keys(source: Source, file: File) -> Source:
         names=(*source.names, *keys),
         storage=np.append(source.storage, np.full(len(keys), Storage.UNTYPED, dtype=np.int8)),
         pieces=[replace(piece, load=partial(_load_with_keys, piece.load, values)) for piece in source.pieces],
-        head=lambda columns: next(_load_with_keys(lambda stored, _: [source.head(stored)], values, columns, [])),
+        head=lambda columns: next(_load_with_keys(lambda stored, _: [source.head(stored)], values, columns, columns)),
     )
 
 
 def _load_with_keys(
-    load: Any, values: dict[int, str], columns: list[int], numeric: list[int], *arguments: Any
+    load: Any, values: dict[int, str], columns: list[int], textual: list[int], *arguments: Any
 ) -> Iterator[list[Any]]:
-    stored, numeric = ([at for at in some if at not in values] for some in (columns, numeric))
-    for loaded in load(stored or [0], numeric, *arguments):
+    stored = [at for at in columns if at not in values]
+    for loaded in load(stored or [0], textual if stored else [0], *arguments):
         zeros, rest = cells.whole(np.zeros(len(loaded[0]), np.int8)), iter(loaded)
         yield [cells.from_texts([values[at]]).take(zeros) if at in values else next(rest) for at in columns]

@@ -46,7 +46,7 @@ def sample_of(sources: Sequence[Source], columns: Sequence[list[int]], markers: 
 def _order(source: Source, first: Source) -> np.ndarray:
     """Where each of the first file's columns is in another file."""
     if source.width == first.width and (source.names == first.names or not source.names or not first.names):
-        return np.arange(first.width)
+        return np.arange(first.width, dtype=np.int32)
     order = positions_by_name(source, first.names or ())
     if source.width != first.width or None in order:
         odd = sorted(set(source.names or ()) ^ set(first.names or ()))
@@ -81,7 +81,7 @@ class ColumnSurvey:
         self.notes: list[str] = []
 
     def examine(self) -> None:
-        first, columns = self._first, np.delete(np.arange(self._first.width), list(self._skipped))
+        first, columns = self._first, np.delete(self._orders[0], list(self._skipped))
         if (others := columns[self._storage[columns] == Storage.OTHER]).size:
             title = first.prefix + first.title(others[0])
             raise TypeError(f"{title} holds neither numbers nor text; flatten it, or --ignore it")
@@ -140,7 +140,8 @@ class ColumnSurvey:
             for piece in source.pieces if source.origin or source.in_memory else ():
                 if not (wanted := list(unclear)):
                     return
-                for loaded in piece.load(order[wanted].tolist(), (), *piece.arguments):
+                places = order[wanted].tolist()
+                for loaded in piece.load(places, places, *piece.arguments):
                     for column, values in zip(wanted, loaded, strict=True):
                         sample = cells.without(cells.plain(values), self._settings.missing)
                         if column in unclear and not self._shows_too_little(column, sample):
@@ -153,10 +154,10 @@ class ColumnSurvey:
         # scikit-learn expects a feature for each column of X, so there a column that is left out becomes zeros.
         keeps_places = first.is_array or (first.origin is None and first.in_memory and "labels" not in self._roles)
         skipped = self._skipped if keeps_places else self._skipped | left_out
-        stored = np.delete(np.arange(first.width), list(skipped)).tolist()
-        if set(stored) <= left_out:
+        stored = np.delete(self._orders[0], list(skipped))
+        if len(stored) == len(left_out - skipped):
             raise ValueError("; ".join([f"{first.prefix}the table has no feature columns", *self.notes]))
-        feature_of = {column: feature for feature, column in enumerate(stored)}
+        feature_of = dict(zip(self._types, np.searchsorted(stored, list(self._types)).tolist(), strict=True))
         kept_dates: list[DateColumn] = []
         for column in (at for at in self._those("date") if at in self._kept):
             hour, day_first = len(stored) + len(DATE_PARTS) * len(kept_dates), dates.is_day_first(self._samples[column])

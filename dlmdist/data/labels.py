@@ -14,8 +14,8 @@ import xxhash
 from dlmdist.data import cells
 from dlmdist.data.blocks import mix
 from dlmdist.data.cells import CellError, refuse
-from dlmdist.data.frames import to_arrow
 from dlmdist.data.numbers import numbers, plain_pattern
+from dlmdist.data.objects import to_arrow
 
 LabelType = Literal["given", "text", "words", "numbers", "booleans"]
 """How to read a label column: in its own type, as exact text, or by parsing the cells of a text file."""
@@ -31,7 +31,7 @@ def label_type_of_cells(sample: pa.Array, decimal: str | None) -> LabelType:
     """How to read the labels of a text file, of which these are some."""
     texts = cells.trimmed(sample).unique()
     numeric = cells.matches(texts, plain_pattern(decimal))
-    words = {text for text in texts.filter(cells.whole(~numeric)).to_pylist() if text} - cells.MISSING
+    words = {text for text in cells.select(texts, ~numeric).to_pylist() if text} - cells.MISSING
     if words and not numeric.any() and {word.lower() for word in words} <= cells.BOOLEANS.keys():
         return "booleans"
     is_measurement = len(words) <= 3 and cells.matches(texts, r"^-?\d+[.,]\d+$").sum() > 20
@@ -47,11 +47,11 @@ def from_column(column: Any, type: LabelType, decimal: str | None) -> tuple[np.n
         refuse(np.isinf(values), "holds infinity, which is not a label")
         is_present = ~np.isnan(values)
         if type == "given" and cells.is_number(stored):
-            return is_present, values if is_present.all() else numbers(array.filter(cells.whole(is_present))), None
+            return is_present, values if is_present.all() else numbers(cells.select(array, is_present)), None
         if (is_long := np.abs(values.astype(float)) >= 2.0**53).any() and not np.any(values[is_present] % 1):
             texts = cells.trimmed(array)  # float64 would merge them
             refuse(is_long & ~cells.matches(texts, _WHOLE_NUMBER), "holds {}, which is too long for a label", texts)
-            return is_present, _whole_numbers(texts.filter(cells.whole(is_present))), None
+            return is_present, _whole_numbers(cells.select(texts, is_present)), None
         values = values[is_present]
         return is_present, values if np.any(values % 1) else values.astype(np.int64), None
     texts, codes = cells.distinct(array)
@@ -109,7 +109,7 @@ def group_hashes(column: Any, positions: np.ndarray | None = None) -> np.ndarray
         texts = [cells.tidy(text) for text in found]
         keys = np.array([*(xxhash.xxh3_64_intdigest(text.encode()) for text in texts), 0], dtype=np.uint64)
         is_whole = cells.matches(spelt := cells.from_texts(texts), _WHOLE_NUMBER)
-        keys[:-1][is_whole] = _whole_numbers(spelt.filter(cells.whole(is_whole))).astype(np.uint64)
+        keys[:-1][is_whole] = _whole_numbers(cells.select(spelt, is_whole)).astype(np.uint64)
         hashes, is_missing = mix(keys)[codes], np.array([*(text in cells.MISSING for text in texts), True])[codes]
     if positions is None:
         refuse(is_missing, "has a missing group; give every row a group")

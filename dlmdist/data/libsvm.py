@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,12 @@ def _chunks(file: File, start: int | None = None) -> Iterator[tuple[int, Any, np
             try:
                 matrix, labels = load_svmlight_file(io.BytesIO(data.removeprefix(b"\xef\xbb\xbf")), zero_based=True)
             except (ValueError, OverflowError) as error:
-                raise ValueError(f"{file.name} is not a valid LIBSVM file: {error}") from None
+                raise ValueError(f"it is not a valid LIBSVM file: {error}") from None
             yield offset, matrix, labels
             offset += len(data)
 
 
-def _load(columns: Any, numeric: Any, file: File, start: int | None, first: int, width: int) -> Iterator[Any]:
+def _load(columns: Any, textual: Any, file: File, start: int | None, first: int, width: int) -> Iterator[Any]:
     """The features, and then the label as one more column."""
     from scipy.sparse import csr_array, hstack
 
@@ -66,6 +67,6 @@ def from_libsvm(files: Sequence[File], schema: Schema) -> list[Source]:
         # A compressed file is one piece, or each of its pieces would decompress all that comes before it.
         chunks = zip(starts, rows, strict=True) if file.is_seekable else [(None, sum(rows))]
         pieces = [Piece(_load, (file, start, first, width), count) for start, count in chunks]
-        size, is_carried = 3 * sum(stored) // 2, file.data is not None
-        sources.append(Source(None, storage, pieces, lambda _: [], size, file.name, is_carried, first_index=first))
+        source = Source(None, storage, pieces, lambda _: [], 3 * sum(stored) // 2, file.name, file.data is not None)
+        sources.append(replace(source, is_matrix=True, first_index=first))
     return sources

@@ -81,7 +81,7 @@ def match(
 
 def _by_position(source: Source, schema: Schema, label: Column | None, any_width: bool) -> tuple[np.ndarray, Any, Any]:
     """The table is like the training table, or lacks its label, or has only the label besides the features."""
-    everything = np.arange(source.width)
+    everything = np.arange(source.width, dtype=np.int32)
     own_label = schema.label_position
     if label is not None and (own_label is None or str(label) != schema.label):
         own_label = find(source, label, "label")

@@ -66,7 +66,7 @@ def numbers(column: Any, decimal: str | None = None, unit: str | None = None) ->
         raise cells.CellError(0, f"holds values of type {array.type}, but should hold numbers")
     texts, decimal = cells.trimmed(array), decimal or (None if unit is None else ".")
     is_plain = cells.matches(texts, plain_pattern(decimal))
-    words, codes = cells.distinct(texts.filter(cells.whole(~is_plain)))
+    words, codes = cells.distinct(cells.select(texts, ~is_plain))
     read = [(np.nan, "") if means_no_number(word) else formatted_number(word, decimal) for word in words]
     values, is_stray = np.empty(len(texts)), np.zeros(len(texts), bool)
     is_stray[~is_plain] = np.array([*(not cell or cell[1] not in ("", unit) for cell in read), False])[codes]
@@ -75,7 +75,7 @@ def numbers(column: Any, decimal: str | None = None, unit: str | None = None) ->
         is_stray, f"should hold numbers{f' in {unit}' if unit else ''}, but holds {{}}; {advice}", texts, _SETTINGS
     )
     values[~is_plain] = np.array([*(cell[0] for cell in read if cell), np.nan])[codes]
-    values[is_plain] = plain_numbers(pc.replace_substring(texts.filter(cells.whole(is_plain)), "\u2212", "-"), decimal)
+    values[is_plain] = plain_numbers(pc.replace_substring(cells.select(texts, is_plain), "\u2212", "-"), decimal)
     return values
 
 

@@ -5,10 +5,11 @@ makes the schema. From there on, training and prediction are alike: `matching` f
 source, and `decoding` turns each piece of a source into blocks.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import os
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,12 @@ from msgspec import structs
 from dlmdist.data import cells, dates, labels
 from dlmdist.data.blocks import Block, Part, Table, join
 from dlmdist.data.categories import known_categories, lookalikes, spelt
+from dlmdist.data.column_types import sorted_with_runs
 from dlmdist.data.decoding import BlockReader
-from dlmdist.data.formats import open_sources
-from dlmdist.data.frames import attach_series
 from dlmdist.data.inference import ColumnSurvey, sample_of
 from dlmdist.data.matching import find, match
+from dlmdist.data.objects import attach_series, from_object
 from dlmdist.data.schema import Schema
-from dlmdist.data.sorting import sorted_with_runs
 from dlmdist.data.source import Source, Storage, block_dtype, compute_each, count_rows, runs
 from dlmdist.settings.reading import Column, ReadSettings
 
@@ -46,19 +46,16 @@ def open_table(
     settings = settings or ReadSettings(**keywords)
     data, roles, beside = _split(data, labels=y, id=settings.id, groups=settings.groups, weights=settings.weights)
     named = [*roles.values(), *settings.ignore, *settings.keep, *settings.categorical]
-    sources = open_sources(data, named, Schema(0, missing=settings.missing, encoding=settings.encoding))
-    first, refused = sources[0], _is_not_finite if precomputed else np.isinf
+    sources = _sources(data, named, Schema(0, missing=settings.missing, encoding=settings.encoding))
+    first = sources[0]
     if first.first_index is not None:
         if len(named) > ("labels" in roles):
             raise ValueError("a LIBSVM file has no columns to name; give it with its labels alone")
         schema = Schema(first.width - 1, label="label", first_index=first.first_index, missing=settings.missing)
-        return _table(
-            sources, schema, {} if "labels" in beside else {"labels": "label"}, beside, refused, training=True
-        )
+        roles = {} if "labels" in beside else {"labels": "label"}
+        return _table(sources, schema, roles, beside, precomputed, training=True)
     if y is None:
-        raise ValueError(
-            "training requires y to be passed, but the target y is None; name its column with --label or y"
-        )
+        raise ValueError("training requires y to be passed, but the target y is None; name its column as y or --label")
     if first.weights and first.weights not in named:
         settings = structs.replace(settings, ignore=(*settings.ignore, first.weights))
         roles |= {} if settings.weights is not None else {"weights": first.weights}
@@ -67,7 +64,7 @@ def open_table(
         survey.examine()
     schema, suspects = survey.schema(precomputed=precomputed)
     roles |= {"labels": schema.label} if schema.label else {}
-    table = _table(sources, schema, roles, beside, refused, training=True)
+    table = _table(sources, schema, roles, beside, precomputed, training=True)
     for feature, least in sorted_with_runs(table, suspects).items() if suspects else ():
         fact = f"the rows are sorted by {first.title(schema.position(feature))}, and the labels come in runs"
         if survey.has_other_features and (not first.is_array or least >= _CLOCK_SECONDS):
@@ -75,9 +72,7 @@ def open_table(
                 f"{first.prefix}{fact}. If it is a clock or a counter, it predicts only these rows: leave it out with "
                 "--ignore (ignore= in Python). If it is a measurement, use it with --keep (keep=)"
             )
-        survey.notes.append(
-            f"{fact}; it is kept as a feature, but the certificate is void if it is a clock or a counter"
-        )
+        survey.notes.append(f"{fact}; it is kept as a feature, but the certificate is void if it is a clock or counter")
     return replace(table, schema=_without_attached(table.schema), notes=_abridged([*table.notes, *survey.notes]))
 
 
@@ -103,7 +98,7 @@ def open_matching(
         groups, weights = schema.groups if groups is None else groups, schema.weights if weights is None else weights
     data, roles, beside = _split(data, attach=bool(schema.names), labels=y, groups=groups, weights=weights)
     roles |= {"id": schema.id} if training_roles and schema.id else {}
-    sources = open_sources(data, [*roles.values(), schema.label, schema.id, *(schema.names or ())], schema)
+    sources = _sources(data, [*roles.values(), schema.label, schema.id, *(schema.names or ())], schema)
     used, first = None, sources[0]
     if model is not None and (used_only or y is None) and not precomputed and first.first_index is None:
         used = {schema.origin(feature)[0] for feature in model.used_columns()}
@@ -122,21 +117,30 @@ def open_matching(
                     "spell them alike if they are one category, and otherwise give the new one another name"
                 )
             notes.append(f"in {title}, {own!r} and {new!r} are two categories; if they are one, spell them alike")
-    orders = {date: dates.is_day_first(samples[date.time]) for date in schema.dates if date.time in samples}
-    own_dates = (
-        date if orders.get(date) is None else structs.replace(date, day_first=orders[date]) for date in schema.dates
-    )
-    reading = structs.replace(schema, dates=tuple(own_dates))
-    table = _table(sources, reading, roles, beside, None if precomputed else np.isinf, used=used, known=known)
+    own_dates = tuple(dates.in_own_order(date, samples.get(date.time)) for date in schema.dates)
+    reading = structs.replace(schema, dates=own_dates)
+    table = _table(sources, reading, roles, beside, precomputed, used=used, known=known)
     return replace(table, schema=schema, notes=_abridged([*table.notes, *notes]))
 
 
+def _sources(data: Any, columns: Sequence[Any], schema: Schema) -> list[Source]:
+    """The sources that have rows. The caller will ask for the `columns`. In training, the schema has width 0."""
+    expected = [column for column in columns if isinstance(column, str)]
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        from dlmdist.data.formats import from_paths  # an array or a frame needs none of its libraries
+
+        sources = from_paths(paths, expected, schema)
+    else:
+        sources = [from_object(data, expected)]
+    if filled := [source for source in sources if any(piece.rows != 0 for piece in source.pieces)]:
+        return filled
+    raise ValueError(f"{sources[0].prefix if sources else ''}the table has no rows")
+
+
 def _abridged(notes: list[str]) -> tuple[str, ...]:
-    return (
-        (*notes[:_NOTES], f"there are {len(notes) - _NOTES} more notes of this kind")
-        if notes[_NOTES + 1 :]
-        else tuple(notes)
-    )
+    more = len(notes) - _NOTES
+    return (*notes[:_NOTES], f"there are {more} more notes of this kind") if more > 1 else tuple(notes)
 
 
 def _split(data: Any, attach: bool = True, **given: Any) -> tuple[Any, dict[str, Column], dict[str, Any]]:
@@ -163,16 +167,12 @@ def _without_attached(schema: Schema) -> Schema:
     return schema if schema.label else structs.replace(schema, label_position=None)
 
 
-def _is_not_finite(values: np.ndarray) -> np.ndarray:
-    return ~np.isfinite(values)
-
-
 def _table(
     sources: list[Source],
     schema: Schema,
     roles: dict[str, Column],
     beside: dict[str, Any],
-    refused: Callable[[np.ndarray], np.ndarray] | None,
+    precomputed: bool,
     *,
     training: bool = False,
     used: Collection[int] | None = None,
@@ -180,12 +180,12 @@ def _table(
 ) -> Table:
     has_groups, has_weights = (role in roles or role in beside for role in ("groups", "weights"))
     ids_are_groups = "id" in roles and not has_groups
-    matches = [match(source, schema, roles.get("labels"), used, any_width=refused is None) for source in sources]
+    any_width = precomputed and not training
+    matches = [match(source, schema, roles.get("labels"), used, any_width=any_width) for source in sources]
     for source, (_, places) in zip(sources, matches, strict=True):
         places |= {role: find(source, roles[role], role) for role in ("groups", "weights") if role in roles}
-    label_type, texts = _label_type(
-        sources, [[places["labels"]] for _, places in matches if "labels" in places], schema
-    )
+    label_columns = [[places["labels"]] for _, places in matches if "labels" in places]
+    label_type, texts = _label_type(sources, label_columns, schema)
     notes = [note for source in sources for note in source.notes]
     if training and (texts is not None or ("labels" in beside and labels.are_text(beside["labels"]))):
         schema = structs.replace(schema, text_labels=True)
@@ -199,14 +199,15 @@ def _table(
         counts = compute_each(count_rows, [(piece.load, *piece.arguments) for piece in pieces])
     given = labels.cut(beside, counts) if beside else [{}] * len(counts)
     starts = list(accumulate(counts, initial=0)) if ids_are_groups else [None] * len(counts)
+    new_reader = partial(BlockReader, schema, dtype, label_type, known or {}, training, precomputed)
     parts: list[Part] = []
     for source, (features, places) in zip(sources, matches, strict=True):
-        common = (schema, features, places, dtype, label_type, known or {}, refused, source.names, source.prefix)
+        described = source.without_rows()
         start: int | None = 0
         for number, piece in enumerate(source.pieces, 1):
             at, before = len(parts), piece.count_earlier or f"part {number}" if start is None else start
             start = None if start is None or counts[at] is None else start + counts[at]
-            reader = BlockReader(*common, source.decimal, training, piece.load, counts[at], before, starts[at])
+            reader = new_reader(described, features, places, piece.load, counts[at], before, starts[at])
             rows = None if "labels" in places else counts[at]  # rows without a label are skipped
             parts.append(Part(reader.read, reader.read_labels, (given[at], *piece.arguments), rows, counts[at]))
     if len(sources) > _MANY_FILES and all(isinstance(own, dict) for own in given):
@@ -228,14 +229,11 @@ def _table(
 def _joined(parts: Sequence[Part]) -> Part:
     if len(parts) == 1:
         return parts[0]
-    reads, label_reads = zip(
-        *((partial(at.read, *at.sources), partial(at.read_labels, *at.sources)) for at in parts), strict=True
-    )
-    return Part(partial(_read_all, reads), partial(_read_all, label_reads), ())
+    return Part(partial(_read_all, parts, "read"), partial(_read_all, parts, "read_labels"), ())
 
 
-def _read_all(reads: Sequence[Callable[[], Iterator[Block]]]) -> Iterator[Block]:
-    yield join(list(chain.from_iterable(read() for read in reads)))
+def _read_all(parts: Sequence[Part], method: str) -> Iterator[Block]:
+    yield join([block for part in parts for block in getattr(part, method)(*part.sources)])
 
 
 def _label_type(sources: list[Source], columns: list[list[int]], schema: Schema) -> tuple[labels.LabelType, Any]:

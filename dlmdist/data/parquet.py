@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dlmdist.data.files import File
-from dlmdist.data.frames import from_arrow, index_columns
+from dlmdist.data.objects import from_arrow, index_columns
 from dlmdist.data.source import PART_BYTES, SAMPLE_ROWS, Piece, Source, Storage, arrow_storage, block_dtype, runs
 
 _BATCH_BYTES = 4 << 20
@@ -24,9 +24,7 @@ def _row_bytes(storage: np.ndarray) -> int:
     return len(storage) * block_dtype(np.sort(storage)[-2:][0]).itemsize
 
 
-def _load_groups(
-    columns: list[int], _: Any, file: File, groups: range, rows: int, metadata: Any = None
-) -> Iterator[Any]:
+def _load_groups(columns: Any, _: Any, file: File, groups: range, rows: int, metadata: Any = None) -> Iterator[Any]:
     with file.open(for_arrow=True) as stream:
         buffer = _BUFFER_BYTES if len(columns) * _BUFFER_BYTES < 2 * PART_BYTES else _BUFFER_BYTES // 16
         reader = pq.ParquetFile(stream, metadata=metadata, pre_buffer=False, buffer_size=buffer)
@@ -41,7 +39,7 @@ def from_parquet(file: File) -> Source:
         reader = pq.ParquetFile(stream)
         schema, metadata = reader.schema_arrow, reader.metadata
         if len(set(schema.names)) < len(schema):  # its columns cannot be asked for by name
-            return from_arrow(reader.read(), file.name)
+            return from_arrow(reader.read())
     groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
     types, is_flat = schema.types, metadata.num_columns == len(schema)
     known = {type: arrow_storage(type, nulls=False) for type in set(types)}
@@ -63,12 +61,9 @@ def from_parquet(file: File) -> Source:
     def head(columns: list[int]) -> Any:
         return next(_load_groups(columns, (), file, range(len(sizes)), SAMPLE_ROWS, metadata))
 
-    size, is_carried = sum(sizes) * len(storage), file.data is not None
-    source = Source(
-        tuple(schema.names), storage, pieces, head, size, file.name, is_carried, index=index_columns(schema)
-    )
+    source = Source(tuple(schema.names), storage, pieces, head, sum(sizes) * len(storage), index=index_columns(schema))
     if max(sizes, default=0) * row_bytes > _LONG_GROUP_BYTES:
-        source.notes = (f"{file.name} has a row group of {max(sizes):,} rows; smaller ones would be read side by side",)
+        source.notes = (f"it has a row group of {max(sizes):,} rows; smaller ones would be read side by side",)
     return source
 
 
@@ -83,11 +78,9 @@ def from_arrow_file(file: File) -> Source:
     with file.open(for_arrow=True) as stream:
         reader = pa.ipc.open_file(stream)
         if file.data is not None or reader.num_record_batches == 0:
-            return from_arrow(reader.read_all(), file.name)
+            return from_arrow(reader.read_all())
         schema, count, first = reader.schema, reader.num_record_batches, reader.get_batch(0)
     storage = np.array([arrow_storage(type, nulls=True) for type in schema.types], dtype=np.int8)
     pieces = [Piece(_load_batches, (file, run)) for run in runs([len(first) * _row_bytes(storage)] * count)]
     names, size, head = tuple(schema.names), len(first) * count * len(storage), first[:SAMPLE_ROWS]
-    return Source(
-        names, storage, pieces, lambda at: head.select(at).columns, size, file.name, index=index_columns(schema)
-    )
+    return Source(names, storage, pieces, lambda at: head.select(at).columns, size, index=index_columns(schema))

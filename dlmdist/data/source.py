@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import pairwise
 from typing import Any
@@ -42,9 +42,9 @@ class Piece:
     """Consecutive rows of a source."""
 
     load: Callable[..., Iterator[Any]]
-    """`load(columns, numeric, *arguments)` yields lists of these columns, or else matrices of all columns.
+    """`load(columns, textual, *arguments)` yields lists of these columns, or else matrices of all columns.
 
-    `numeric` holds the columns that will become numbers, for readers that parse faster when they know.
+    The columns that are not in `textual` will become plain numbers, which a CSV file parses faster if it knows.
     """
     arguments: tuple[Any, ...]
     rows: int | None = None
@@ -65,6 +65,8 @@ class Source:
     in_memory: bool = False
     is_array: bool = False
     """Whether somebody has already chosen its columns, which have no names."""
+    is_matrix: bool = False
+    """Whether its pieces load matrices of all columns."""
     may_change: bool = False
     """Whether only its rows can show that it has changed between two passes."""
     decimal: str | None = None
@@ -76,9 +78,11 @@ class Source:
     first_index: int | None = None
     """Set for a LIBSVM file, whose pieces give the labels along with the matrix."""
     notes: tuple[str, ...] = ()
+    written_names: tuple[str, ...] = ()
+    """The names before repeated ones were numbered."""
 
     def __post_init__(self) -> None:
-        self.written_names = self.names or ()
+        self.written_names = self.written_names or self.names or ()
         if self.names and len(set(self.names)) < len(self.names):  # as in pandas, the second "w" becomes "w.1"
             names, repeats, taken = [], Counter[str](), set(self.names)
             for name in self.names:
@@ -96,6 +100,9 @@ class Source:
     def prefix(self) -> str:
         return f"{self.origin}: " if self.origin else ""
 
+    def without_rows(self) -> "Source":
+        return replace(self, pieces=(), head=list)
+
     def title(self, column: int) -> str:
         return f"column {self.names[column]!r}" if self.names else f"column {column + 1} (counting from 1)"
 
@@ -103,7 +110,7 @@ class Source:
         return [cells.plain(column) for column in columns_of(self.head(columns), columns)]
 
 
-def columns_of(loaded: Any, columns: Sequence[int]) -> list[Any]:
+def columns_of(loaded: Any, columns: Any) -> list[Any]:
     """What a piece loaded when it was asked for these columns, as Arrow or NumPy arrays."""
     if isinstance(loaded, list):
         return loaded
@@ -112,7 +119,7 @@ def columns_of(loaded: Any, columns: Sequence[int]) -> list[Any]:
 
 
 def count_rows(load: Callable[..., Iterator[Any]], *arguments: Any) -> int:
-    return sum(len(columns_of(loaded, [0])[0]) for loaded in load([0], (), *arguments))
+    return sum(len(columns_of(loaded, [0])[0]) for loaded in load([0], [0], *arguments))
 
 
 def compute_each(function: Callable[..., Any], jobs: list[tuple[Any, ...]]) -> list[Any]:

@@ -20,6 +20,8 @@ from dlmdist.scores.metric import dense_columns
 
 MAX_CLASSES = 1000
 _LONG_PART_BYTES = 2 * PART_BYTES
+_COPIED_BYTES = 1 << 20
+"""Rows are gathered in portions of this size, since NumPy copies each portion twice."""
 
 
 class Dataset:
@@ -33,7 +35,8 @@ class Dataset:
         self._has_told_unlabelled = False
         self.is_held = passes and (table.in_memory or self._is_small())
         if self.is_held:
-            self._readers = self._label_readers = [(_alone, held) for held in runner.hold_each(_whole, self._readers)]
+            self._held = runner.hold_each(_whole, self._readers)
+            self._readers = self._label_readers = [(_alone, held) for held in self._held]
 
     def _is_small(self) -> bool:
         nbytes, count = self.table.nbytes, len(self._readers)
@@ -90,12 +93,14 @@ class Dataset:
 
     def hold_rows(self, positions: np.ndarray, columns: np.ndarray | None = None) -> Held:
         """The block of the rows at these positions, in this order, with the workers."""
+        if self.is_held and columns is None and not self.runner.client:  # nothing travels, so one copy will do
+            return _gather(positions, *self._held)
         order = np.argsort(positions, kind="stable")
         ascending = positions[order]
         cuts = np.searchsorted(ascending, self.starts)
         wanted = np.flatnonzero(np.diff(cuts)).tolist() or [0]
         jobs = [(ascending[cuts[i] : cuts[i + 1]] - self.starts[i], columns, *self._readers[i]) for i in wanted]
-        return self.runner.hold(_arrange, order, *self.runner.hold_each(_pick_from_part, jobs))
+        return self.runner.hold(_gather, np.argsort(order), *self.runner.hold_each(_pick_from_part, jobs))
 
     def hold_shards(self, count: int, function: Callable[..., Any], *arguments: Any) -> Shards:
         """`function(parts, *arguments)` for each of at most `count` runs of consecutive parts, of about equal rows.
@@ -240,17 +245,22 @@ def _pick(block: Block, rows: np.ndarray, columns: np.ndarray | None = None) -> 
     return block if len(rows) == len(block) and np.array_equal(rows, np.arange(len(block))) else block.take(rows)
 
 
-def _arrange(order: np.ndarray, *pieces: Block) -> Block:
-    """Puts the pieces' i-th row in place `order[i]`."""
-    first, places = pieces[0].features, np.argsort(order)
-    if len(pieces) == 1 or not isinstance(first, np.ndarray):
-        return _pick(join(pieces), places)
-    features, start = np.empty((len(order), first.shape[1]), first.dtype), 0  # joining first would make a third copy
-    for piece in pieces:
-        features[order[start : start + len(piece)]] = piece.features
-        start += len(piece)
-    rest = join([replace(piece, features=piece.features[:, :0]) for piece in pieces])
-    return replace(rest.take(places), features=features)
+def _gather(rows: np.ndarray, *blocks: Block) -> Block:
+    """`join(blocks).take(rows)`, with only one copy of dense features."""
+    first = blocks[0].features
+    if len(blocks) == 1:
+        return _pick(blocks[0], rows)
+    starts, order = np.cumsum([0, *map(len, blocks)]), np.argsort(rows)
+    places = np.split(order, np.searchsorted(rows[order], starts[1:-1]))
+    shares = list(zip(blocks, starts[:-1], places, strict=True))
+    if not isinstance(first, np.ndarray):
+        return join([_pick(block, rows[own] - start) for block, start, own in shares]).take(np.argsort(order))
+    features, others = np.empty((len(rows), first.shape[1]), first.dtype), []
+    for block, start, own in shares:
+        for portion in np.array_split(own, len(own) * features[:1].nbytes // _COPIED_BYTES + 1):
+            features[portion] = block.features.take(rows[portion] - start, axis=0)
+        others.append(replace(block, features=block.features[:, :0]).take(rows[own] - start))
+    return replace(join(others).take(np.argsort(order)), features=features)
 
 
 def _count_labels(block: Block) -> tuple[np.ndarray, np.ndarray]:
