@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dlmdist.data import cells
 
-_NO_NUMBER = {marker.lower() for marker in cells.MISSING} | {
+NO_NUMBER = {marker.lower() for marker in cells.MISSING} | {
     *("none", "-nan", "n.a.", r"\n", ".", "..", "-", "--", "\u2013", "\u2014"),
     *("#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#na"),
 }
@@ -21,7 +21,7 @@ _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR"
 
 
 def means_no_number(text: str) -> bool:
-    return text.lower() in _NO_NUMBER
+    return text.lower() in NO_NUMBER
 
 
 def plain_pattern(decimal: str | None) -> str:

@@ -117,7 +117,8 @@ class Workdir:
         stored = _bytes_in(Path(url)) if self.local else 0
         if stored < nbytes and nbytes - stored + SPARE_BYTES > self._free_now():
             warnings.warn(
-                f"{self.url} has no room for {format_bytes(nbytes)} of distances; they are not stored", stacklevel=2
+                f"{self.url} has no room for a store of {format_bytes(nbytes)}; the fit goes on without it",
+                stacklevel=2,
             )
             return Store(None)
         # Made in memory and written whole, so that a rival run or a damaged copy cannot get in the way.
@@ -126,7 +127,7 @@ class Workdir:
         keys: Any = {"name": "default", "separator": "."}
         zarr.create_array(MemoryStore(described), **layout, compressors=Crc32cCodec(), chunk_key_encoding=keys)
         if self.files.exists(f"{self.root}/{key}.zarr/zarr.json"):
-            _log.info("Reusing the distances in %s", url)
+            _log.info("Reusing the store %s", url)
         return Store(url if self.write(f"{key}.zarr/zarr.json", described["zarr.json"].to_bytes()) else None)
 
     def write(self, name: str, content: bytes) -> bool:

@@ -91,8 +91,8 @@ class CertifiedEstimator(BaseEstimator):
         from dlmdist.report.evaluation import evaluate
         from dlmdist.report.page import write_page
 
-        if X is not None and y is None:
-            raise ValueError("test rows need their labels: give y")
+        if (X is None) != (y is None):
+            raise ValueError("give the test rows and their labels together, as X and y")
         test = None if X is None else evaluate(self._model, partial(self._matching_table, X, y), groups)
         write_page(self._model, path, test, None if image_shape is None else tuple(image_shape))
 

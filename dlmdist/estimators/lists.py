@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from dlmdist.data.schema import Label
 from dlmdist.engine.dataset import Dataset
@@ -236,6 +236,7 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         """
         if isinstance(y, str | int):
             right = right_rows(self._model, self._matching_table(X, y, used_only=True))
+            check_consistent_length(right, sample_weight)
             return float(np.average(right, weights=sample_weight))
         return float(super().score(X, y, sample_weight))
 

@@ -10,6 +10,7 @@ from dlmdist.data.cells import MISSING
 from dlmdist.rules.decide import Decider
 from dlmdist.rules.decision_list import DecisionList
 from dlmdist.rules.influence import cell, numbers
+from dlmdist.rules.kinds import KINDS
 from dlmdist.scores.sums import PRODUCTS
 
 
@@ -37,7 +38,7 @@ class ProgramLanguage(ABC):
         if (terms := anchors * len(self.metric.columns)) > self.most_distance_terms:
             raise self.refusal(
                 f"its distances have {terms:,} terms, and the limit is {self.most_distance_terms:,}; "
-                "train it with --kinds threshold,set,sum"
+                f"train it with --kinds {','.join(name for name, kind in KINDS.items() if not kind.anchor_signs)}"
             )
         parts = (self.metric.columns, self.metric.factors, self.metric.mismatch) if anchors else ()
         self.distance_columns = [DistanceColumn(*each) for each in zip(*map(np.ndarray.tolist, parts), strict=True)]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from unicodedata import normalize
 
+from dlmdist.data.numbers import NO_NUMBER
 from dlmdist.data.schema import MONTHS, WEEKDAYS
 from dlmdist.export import helpers
 from dlmdist.export.program import ProgramLanguage
@@ -16,7 +17,6 @@ from dlmdist.scores.sums import PRODUCTS, SQUARES
 
 _MOST_TERMS_IN_LINE = 8
 """A longer sum is a loop, because Python's compiler limits the depth of an expression."""
-_NO_NUMBER = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", ".", "..", "-", "--", "n.a.")
 _FLAGS = {"1": "True", "0": "False", "1.0": "True", "0.0": "False"}
 
 
@@ -25,7 +25,7 @@ def to_python(model: DecisionList) -> str:
     for rule in model.rules:
         rules += [f"if {' and '.join(test.spell(language) for test in rule.tests)}:", f"    return {rule.output!a}"]
     body = [
-        '"""The class of one row, given by its columns\' names. None and NaN stand for a missing value."""',
+        '"""The class of one row, given by its columns\' names. None and NaN stand for a missing value."""\n',
         *(_source(helper) for helper in language.helpers),
         *(f"{name} = {value}" for name, value in language.variables.items()),
         "",
@@ -36,7 +36,7 @@ def to_python(model: DecisionList) -> str:
 
 
 def _source(helper: Callable[..., Any]) -> str:
-    return re.sub(r"  # type: ignore.*", "", f"\n{inspect.getsource(helper)}").rstrip() + "\n"
+    return re.sub(r"  # type: ignore.*", "", inspect.getsource(helper))
 
 
 class Python(ProgramLanguage):
@@ -62,7 +62,12 @@ class Python(ProgramLanguage):
         return f"row[{name}]" if self.schema.first_index is None else f"row.get({name}, 0)"  # LIBSVM omits zeros
 
     def _no_number(self) -> str:
-        markers = (*_NO_NUMBER, *(marker.lower() for marker in self.schema.missing), *self.missing_numbers())
+        markers = (
+            *sorted(NO_NUMBER),
+            "nat",
+            *(marker.lower() for marker in self.schema.missing),
+            *self.missing_numbers(),
+        )
         return self._variable("no_number", ascii(markers))
 
     def _date_part(self, column: int) -> str:

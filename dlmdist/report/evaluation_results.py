@@ -85,12 +85,14 @@ class Confusion(HoldOutResult):
     """Of always guessing the class that is commonest in these rows."""
 
     def summary(self) -> str:
-        mean = ", as a mean over the classes" * (len(self.classes) > 2)
-        return (
-            f"{counted(self.errors, 'error')} in {counted(self.rows, 'row')} ({self.error_rate:.2%}). Always guessing "
-            f"{shortened(self.baseline_class)}, the commonest class, errs on {self.baseline_error:.2%}."
-            + ("" if self.auc is None else f" The AUC is {self.auc:.3f}{mean}.")
-        )
+        sentences = [f"{counted(self.errors, 'error')} in {counted(self.rows, 'row')} ({self.error_rate:.2%})."]
+        if unknown := self.rows - sum(each.rows for each in self.by_class):
+            sentences.append(f"They include {counted(unknown, 'row')} whose label is none of the model's classes.")
+        commonest = shortened(self.baseline_class)
+        sentences.append(f"Always guessing the commonest class, {commonest}, errs on {self.baseline_error:.2%}.")
+        if self.auc is not None:
+            sentences.append(f"The AUC is {self.auc:.3f}{', as a mean over the classes' * (len(self.classes) > 2)}.")
+        return " ".join(sentences)
 
     def _bounded(self, bound: float, by_groups: bool) -> str:
         return error_claim(bound, by_groups)

@@ -9,7 +9,7 @@ GROUPINGS = {
 }
 CAVEATS = (
     "The rows may be stored in any order, but shuffling does not make a time series independent.",
-    "A scaler or a choice of columns that was fitted on the training rows is an earlier step.",
+    "A scaler or a choice of columns that was fitted on the training rows voids the bound.",
     "If you keep the best of N fits with different settings or seeds, give each of them delta / N.",
 )
 

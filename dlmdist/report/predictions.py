@@ -67,6 +67,8 @@ def write_named(blocks: Blocks, file: IO[bytes], name: str) -> None:
     if name.endswith((".parquet", ".pq")):
         _write_parquet(blocks, file)
         return
+    if name.endswith((".xlsx", ".xls", ".ods", ".json")):
+        raise ValueError(f"predictions are written as .csv, .tsv or .parquet, not as .{name.rpartition('.')[2]}")
     compression = infer_compression(name)
     with compr[compression](file, mode="wb") if compression else nullcontext(file) as stream:
         write_csv(blocks, stream, "\t" if "tsv" in name.split(".")[1:] else ",")

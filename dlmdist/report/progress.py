@@ -63,15 +63,10 @@ def _announce_workers_compiling() -> None:
             _CompileNotice.say(folder)
 
 
-class _StderrHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr, flush=True)  # a bar replaces sys.stderr while it runs
-
-
 @contextmanager
 def _log_shown() -> Iterator[None]:
     """The engine logs what a user should know, such as that a run resumes from a checkpoint."""
-    logger, handler = logging.getLogger("dlmdist"), _StderrHandler()
+    logger, handler = logging.getLogger("dlmdist"), logging.StreamHandler(sys.stderr)  # which a bar has replaced by now
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

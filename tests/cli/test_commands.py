@@ -165,6 +165,7 @@ TRAIN = ("train", "rows.csv", "--label", "truth", "-o")
         (("show", "rows.csv"), "not a dlmdist model"),
         (("predict", "model.json", "absent.csv"), "absent.csv"),
         (("predict", "model.json", "*.csv", "-o", "rows.csv"), "also an input"),
+        (("predict", "model.json", "rows.csv", "-o", "out.xlsx"), "not as .xlsx"),
         (("report", "model.json", "-o", "page.html", "--image-shape", "2x2"), "3 columns"),
         (("evaluate", "model.json", "rows.csv", "--delta", "1"), "delta"),
         (("evaluate", "model.json", "rows.csv", "--groups", "absent"), "absent"),

@@ -169,6 +169,14 @@ def test_booleans_codes_and_markers_however_they_are_stored():
     )
 
 
+def test_python_knows_every_text_that_stands_for_a_missing_number():
+    rules = [(Threshold(column=0, below=False, threshold=0.0),), (Threshold(column=0, below=True),)]
+    machine, program = with_rules(pd.DataFrame({"v": RNG.normal(size=40)}), rules, (0, 1, 2)), {}
+    exec(machine.to_python(), program)
+    frame = pd.DataFrame({"v": ["1.5", "-2", "#DIV/0!", "\\N", "\u2013", "n.a.", "None"]})
+    assert [program["predict"](row) for row in frame.to_dict("records")] == machine.predict(frame).tolist()
+
+
 def test_duckdbs_nan_is_missing():
     frame = pd.DataFrame({"v": RNG.normal(size=40)})
     machine = with_rules(frame, [(Threshold(column=0, below=False, threshold=0.0),)], (False, True))

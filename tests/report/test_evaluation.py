@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import brentq
 from scipy.special import rel_entr
 from scipy.stats import beta
-from sklearn.metrics import precision_score, recall_score, roc_auc_score
+from sklearn.metrics import accuracy_score, precision_score, recall_score, roc_auc_score
 
 from dlmdist import DecisionListMachine, OnlineRidge, PNormPerceptron, load
 
@@ -140,3 +140,25 @@ def test_workers_give_the_same_equivalents_and_bounds(client, tmp_path):
     for name, rows in (("here.html", test), ("there.html", tmp_path / "test.parquet")):
         machine.report(tmp_path / name, rows, "y")
     assert "rest on 80 groups" in (tmp_path / "there.html").read_text() == (tmp_path / "here.html").read_text()
+
+
+def test_unknown_labels_are_counted_in_words_and_unlabelled_rows_are_not(cli, saved):
+    with open("rows.csv", "a") as file:
+        file.write("9,0,blue,maybe\n9,1,blue,\n")
+    words = " ".join(cli("evaluate", saved, "rows.csv").out.split())
+    assert "2 errors in 7 rows" in words and "include 1 row whose label is none of the model's classes" in words
+
+
+def test_score_takes_weights_beside_a_label_column():
+    machine, test, weights = DecisionListMachine().fit(noisy(600, 0), "y"), noisy(300, 1), np.arange(300)
+    assert machine.score(test, "y", weights) == pytest.approx(
+        accuracy_score(test.y, machine.predict(test), sample_weight=weights)
+    )
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        machine.score(test, "y", weights[1:])
+
+
+@pytest.mark.parametrize("given", [{"X": noisy(9, 1)}, {"y": "y"}], ids=["X", "y"])
+def test_a_report_needs_both_the_test_rows_and_their_labels(saved, tmp_path, given):
+    with pytest.raises(ValueError, match="as X and y"):
+        load(saved).report(tmp_path / "page.html", **given)

@@ -1,7 +1,8 @@
-"""How lists of ANDs, sets and sums read on the terminal, on the page and in a figure."""
+"""How lists read on the terminal, on the page and in a figure."""
 
 import io
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,11 @@ from sklearn.datasets import load_digits
 from dlmdist import DecisionListMachine
 from dlmdist.data.schema import Schema, category_code
 from dlmdist.report import lists, page
-from dlmdist.report.guarantee import interval
+from dlmdist.report.lists import describe
 from dlmdist.report.lists.figure import plot
 from dlmdist.rules.decide import Decider
 from dlmdist.rules.decision_list import RateInterval, Rule
+from dlmdist.rules.influence import Influence
 from dlmdist.rules.kinds import CategorySet, Threshold, WeightedSum
 
 TOWNS = tuple(f"town-{number}" for number in range(60))
@@ -50,10 +52,17 @@ def a_sum(terms):
     return WeightedSum(columns=tuple(range(terms)), coefficients=weights, below=False, threshold=-0.25)
 
 
+@pytest.fixture(scope="module")
+def rare():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["a", "b"])
+    return frame.assign(y=np.where(rng.random(4000) < np.where(frame.a > 0.5, 0.3, 0.02), "ill", "well"))
+
+
 def test_wrapped_rules_fit_the_terminal_and_are_those_that_predict(wide):
     towns = CategorySet(column=30, below=False, categories=TOWNS[:12])
     model = wide((a_sum(7), towns, Threshold(column=9, below=True, threshold=0.5)), (a_sum(2), towns))
-    text = lists.describe(model)
+    text = describe(model)
     assert text.isascii() and max(map(len, text.splitlines())) <= 100
     header, *lines = text.split("\n\n")[1].splitlines()
     assert len(lines) > 7 and "77.8%  40.0-95.1%" in lines[0]
@@ -73,7 +82,7 @@ def test_what_is_long_is_abridged_on_the_terminal_and_whole_in_json(wide):
         (CategorySet(column=30, below=True, categories=TOWNS),),
         (Threshold(column=30, below=True, category=cell),),
     )
-    text, tests = lists.describe(model), [rule["test"] for rule in lists.fields(model)["rules"]]
+    text, tests = describe(model), [rule["test"] for rule in lists.fields(model)["rules"]]
     assert len(text) < 4000 and max(map(len, text.splitlines())) <= 100
     assert all(words in flat(text) for words in ("(26 smaller terms)", "(50 more)", "show --json"))
     assert "measure_29" in tests[0] and "town-59" in tests[1] and cell in tests[2]
@@ -87,27 +96,6 @@ def test_a_long_sum_of_pixels_is_drawn_as_a_picture(wide, tmp_path):
     for shape, pictures in ((None, 1), ((4, 16), 1), ((), 0)):
         page.write_page(model, tmp_path / "page.html", image_shape=shape)
         assert (tmp_path / "page.html").read_text().count("data:image/png") == pictures
-
-
-def test_the_methods_own_terms_wait_for_the_closing_section(make_list, tmp_path):
-    page.write_page(make_list(), tmp_path / "page.html")
-    body, closing = (tmp_path / "page.html").read_text().partition("</style>")[2].split("How the bound was obtained")
-    assert "nats" in closing and not re.search(r"\b(nats|border)\b", body)
-
-
-def test_intervals_are_rounded_outwards():
-    assert (interval(0.12399, 0.50001), interval(0, 1), interval(0.07, 0.07)) == (
-        "12.3-50.1%",
-        "0.0-100.0%",
-        "7.0-7.0%",
-    )
-
-
-@pytest.fixture(scope="module")
-def rare():
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["a", "b"])
-    return frame.assign(y=np.where(rng.random(4000) < np.where(frame.a > 0.5, 0.3, 0.02), "ill", "well"))
 
 
 def test_a_risk_list_reads_as_strata_with_their_held_out_risk(rare):
@@ -146,3 +134,56 @@ def test_the_figure_holds_its_text_and_draws_each_interval(wide):
     assert any(r"$\frac{ costs $5" in text.get_text() for text in texts.texts)
     assert all(text.get_window_extent().x1 <= figure.bbox.x1 for text in texts.texts)
     assert [list(line.get_xdata()) for line in rates.lines[::2]] == [[0.40009, 0.95001]] * 3
+
+
+def test_the_printed_rules_are_those_that_predict(make_list):
+    model = make_list()
+    tests = [re.split(" {2,}", line)[2] for line in describe(model).splitlines() if re.match(r"[0-4]  ", line)]
+    anchors = {3: (1, 2, "blue"), 7: (-4, 2.25, "red")}
+    edge = 0.1 + 8.2
+    rows = list(product([*range(-8, 9), edge, np.nextafter(edge, 9), 8.3], range(-8, 17, 2), ["red", "blue", "green"]))
+
+    def read_off(a, b, colour):
+        def distance(row):
+            return (a - anchors[row][0]) ** 2 + (0.5 * (b - anchors[row][1])) ** 2 + (colour != anchors[row][2])
+
+        names = {"a": a, "colour": colour, "D": distance}
+        fired = [eval(test.replace("row ", "").replace(" is ", " == "), names) for test in tests]
+        return [*fired, True].index(True)
+
+    expected = [read_off(*row) for row in rows]
+    assert set(expected) == set(range(6))
+    assert Decider(model).apply(np.array([(a, b, category_code(c)) for a, b, c in rows])).tolist() == expected
+
+
+def test_the_description_ends_with_the_guarantee(make_list):
+    text = describe(make_list())
+    assert re.fullmatch(r"With 95% confidence, .* at most 12.4% .*independent.*", text.splitlines()[-1])
+    table = [line.split() for line in text.splitlines() if line.startswith(("scale", "row "))]
+    assert table == [["scale", "1", "0.5", "1"], ["row", "3", "1", "2", '"blue"'], ["row", "7", "-4", "2.25", '"red"']]
+
+
+def test_the_columns_that_matter_follow_the_scales(make_list):
+    model = make_list()
+    halfspace = model.tests[3]
+    assert Influence(model).strongest(halfspace, 3)[0] == 0
+    assert "(like row 7, unlike row 3; led by low a" in describe(model)
+    without_a = replace(model, distance=replace(model.distance, scales=(0.0, 8.0, 0.0)))
+    assert [Influence(without_a).strongest(test, 3) for test in model.tests[2:4]] == [[1], [1]]
+
+
+def test_an_empty_list_says_why_unless_it_was_asked_for():
+    X, y = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 10 == 0
+    assert "No rule saved enough" in DecisionListMachine().fit(X, y).describe()
+    assert "No rule saved enough" not in DecisionListMachine(max_rules=0).fit(X, y).describe()
+
+
+def test_a_bound_on_groups_fits_the_terminal(make_list):
+    model = make_list()
+    text = describe(replace(model, training=replace(model.training, grouping="groups")))
+    assert max(map(len, text.splitlines())) <= 100 and flat(text).endswith("if groups are independent draws.")
+
+
+def test_classes_that_are_never_predicted_are_listed(make_list):
+    model = replace(make_list(), classes=("a", "b", "c", "yes"), rules=(), default_counts=(1, 3, 2, 9))
+    assert "It never predicts b, c or a." in describe(model)

@@ -1,18 +1,19 @@
 """Chooses where the work runs. Dask's `distributed` is imported only by a process that needs it."""
 
+import json
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dlmdist.engine.clusters import limits
 from dlmdist.engine.clusters.credentials import await_credentials
 from dlmdist.engine.clusters.launch import Launch, current_launch
-from dlmdist.engine.clusters.waiting import ClusterError
+from dlmdist.engine.clusters.waiting import ClusterError, wait_for_file, wait_seconds
 from dlmdist.engine.clusters.worker_pool import WorkerPool
 from dlmdist.engine.rehearsal import is_rehearsal
 
@@ -33,7 +34,7 @@ def connect(
     *,
     dashboard: bool = False,
 ) -> Iterator["Client | None"]:
-    """Runs the fits and predictions inside the block on a cluster.
+    """Run the fits and predictions inside the block on a cluster.
 
     Under srun or mpiexec, the tasks form the cluster. Only the first enters the block: the others serve as workers,
     and then exit.
@@ -66,9 +67,7 @@ def connect(
     if scheduler or scheduler_file:
         if tasks > 1:
             raise ValueError(f"each of the {tasks} tasks would send the same job to the scheduler; start only one task")
-        from dlmdist.engine.clusters.joining import join, read_address
-
-        with join(read_address(Path(scheduler_file)) if scheduler_file else str(scheduler)) as client:
+        with _join(_read_address(Path(scheduler_file)) if scheduler_file else str(scheduler)) as client:
             yield client
     elif size:
         _check_memory(size)
@@ -80,10 +79,7 @@ def connect(
                 _serve(pool)
             from dlmdist.engine.clusters.hosting import host
 
-            other_nodes = launch.tasks_here < tasks
-            with host(
-                pool, size * tasks, other_tasks=tasks > 1, other_nodes=other_nodes, dashboard=dashboard
-            ) as client:
+            with host(pool, tasks, dashboard=dashboard) as client:
                 yield client
     else:
         yield None
@@ -112,6 +108,38 @@ def _count_tasks(launch: Launch) -> int:
 def _check_memory(workers: int) -> None:
     if workers > (most := max(1, limits.memory() // _LEAST_WORKER_BYTES)):
         raise ValueError(f"{workers} workers do not fit in {limits.memory() / 1e9:.1f} GB of memory; at most {most} do")
+
+
+@contextmanager
+def _join(address: str) -> Iterator["Client"]:
+    """Yields a client once the user's scheduler has a worker, and both have this dlmdist."""
+    from distributed import Client, Security
+
+    from dlmdist.engine.clusters.monitor import ClusterMonitor
+
+    keys = Security().get_tls_config_for_role("client")  # from Dask's own settings, as the client takes them
+    if address.startswith("tls://") and not (keys["ca_file"] and keys["cert"]):
+        raise ValueError(
+            f"{address} needs TLS keys: set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
+            "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY"
+        )
+    try:
+        client = Client(address)
+    except OSError as error:
+        raise ClusterError(f"cannot connect to the scheduler at {address}: {error.__cause__ or error}") from None
+    with client:
+        monitor = ClusterMonitor(client)  # while it lives, an adaptive cluster keeps the worker that it started
+        monitor.workers()
+        yield client
+
+
+def _read_address(path: Path) -> str:
+    """Waits for the file, since a job script often starts the scheduler just before."""
+    if not wait_for_file(path, seconds := wait_seconds()):
+        raise ClusterError(f"no scheduler wrote {path} within {seconds:g} seconds; DLMDIST_WAIT sets the time")
+    with suppress(ValueError, KeyError, TypeError):
+        return str(json.loads(path.read_bytes())["address"])
+    raise ValueError(f"{path} is not a Dask scheduler file")
 
 
 def _serve(pool: WorkerPool) -> None:

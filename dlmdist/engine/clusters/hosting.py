@@ -13,7 +13,7 @@ import psutil
 from distributed import Client, Scheduler, SpecCluster
 
 from dlmdist.engine.clusters.credentials import ClusterCredentials, new_keys, published
-from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, PrivateScheduler, tls_security
+from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, WithoutHttp, tls_security
 from dlmdist.engine.clusters.waiting import POLL_SECONDS, ClusterError, wait_seconds
 from dlmdist.engine.clusters.worker_pool import WorkerPool
 
@@ -22,29 +22,34 @@ _GOODBYE_SECONDS = 3
 """How long the workers get to leave by themselves."""
 
 
+class _PrivateScheduler(WithoutHttp, Scheduler):
+    pass
+
+
 @contextmanager
-def host(pool: WorkerPool, workers: int, *, other_tasks: bool, other_nodes: bool, dashboard: bool) -> Iterator[Client]:
-    """Yields a client once `workers` workers have joined."""
+def host(pool: WorkerPool, tasks: int, *, dashboard: bool) -> Iterator[Client]:
+    """Yields a client once the workers of this pool, and of those in the other tasks, have joined."""
     certificate, key = new_keys()
     security = tls_security(certificate, key)
     options = {
-        "host": _address_for_other_nodes() if other_nodes else _LOOPBACK,
+        "host": _address_for_other_nodes() if tasks > pool.tasks_here else _LOOPBACK,
         "port": 0,
         "protocol": "tls",
         "security": security,
         "dashboard": dashboard,
         "dashboard_address": f"{_LOOPBACK}:0",
     }
-    specification = {"cls": Scheduler if dashboard else PrivateScheduler, "options": options}
+    specification = {"cls": Scheduler if dashboard else _PrivateScheduler, "options": options}
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(DASK_SETTINGS))
-        stack.enter_context(dask.config.set({"distributed.scheduler.no-workers-timeout": wait_seconds()}))
+        stack.enter_context(
+            dask.config.set({**DASK_SETTINGS, "distributed.scheduler.no-workers-timeout": wait_seconds()})
+        )
         cluster = stack.enter_context(SpecCluster(scheduler=specification, security=security, silence_logs=LOG_LEVEL))
         stack.callback(_dismiss_workers, cluster)
         credentials = ClusterCredentials(cluster.scheduler_address, certificate, key)
         pool.start(credentials)
-        with published(credentials) if other_tasks else nullcontext():
-            _await_workers(cluster.scheduler, pool, workers)
+        with published(credentials) if tasks > 1 else nullcontext():
+            _await_workers(cluster.scheduler, pool, pool.size * tasks)
         if dashboard:
             print(f"Dashboard: http://{_LOOPBACK}:{cluster.scheduler.http_server.port}/", file=sys.stderr, flush=True)
         yield stack.enter_context(Client(cluster))

@@ -1,9 +1,9 @@
-"""Dask's scheduler and worker as dlmdist runs them: on TLS, quiet, and with no HTTP server."""
+"""What the scheduler and the workers that dlmdist starts have in common: TLS, quiet logs and no HTTP server."""
 
 import logging
 from typing import Any
 
-from distributed import Scheduler, Security, Worker
+from distributed import Security
 
 LOG_LEVEL = logging.CRITICAL  # a task's error reaches the coordinator as an exception, and a lost worker is replaced
 
@@ -17,7 +17,7 @@ DASK_SETTINGS = {
 }
 
 
-class _WithoutHttp:
+class WithoutHttp:
     """Dask always opens an HTTP port, which TLS does not cover and which serves logs to anyone.
 
     No setting turns it off. The tests of the open ports fail if Dask stops calling this method.
@@ -25,14 +25,6 @@ class _WithoutHttp:
 
     def start_http_server(self, *_: Any, **__: Any) -> None:
         pass
-
-
-class PrivateScheduler(_WithoutHttp, Scheduler):
-    pass
-
-
-class PrivateWorker(_WithoutHttp, Worker):
-    pass
 
 
 def tls_security(certificate: str, key: str) -> Security:

@@ -15,17 +15,18 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 import dask
+from distributed import Worker
 from distributed.comm import get_address_host_port
 
 from dlmdist.engine.clusters.credentials import ClusterCredentials
-from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, PrivateWorker, tls_security
+from dlmdist.engine.clusters.servers import DASK_SETTINGS, LOG_LEVEL, WithoutHttp, tls_security
 from dlmdist.engine.clusters.waiting import wait_seconds
 from dlmdist.engine.clusters.worker_pool import DISMISSED, NO_SCHEDULER
 
 _DISCONNECTED = 1
 
 
-class _PoolWorker(PrivateWorker):
+class _PoolWorker(WithoutHttp, Worker):
     """Leaves at once, without waiting for a kernel whose result nobody wants."""
 
     async def close(self, *_: Any, **__: Any) -> NoReturn:

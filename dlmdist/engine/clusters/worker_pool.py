@@ -32,6 +32,7 @@ _PROGRAM = "import gc; gc.disable(); from dlmdist.engine.clusters.worker import 
 
 class WorkerPool:
     def __init__(self, size: int, tasks_here: int) -> None:
+        self.size, self.tasks_here = size, tasks_here
         cores, whole = limits.cores(), limits.memory()
         memory = max(whole // 2, whole - _COORDINATOR_BYTES // tasks_here)
         self._shares = [{"threads": max(1, (cores + i) // size), "memory": memory // size} for i in range(size)]
@@ -45,8 +46,7 @@ class WorkerPool:
 
     def spawn(self) -> None:
         """Starts the processes, which load their libraries while the scheduler comes up."""
-        for _ in self._shares:
-            self._processes.append(_spawn())
+        self._processes.extend(_spawn() for _ in self._shares)
 
     def start(self, credentials: ClusterCredentials) -> None:
         """Tells the processes where the scheduler is, and replaces those that die from now on."""

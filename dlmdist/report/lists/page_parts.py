@@ -54,7 +54,7 @@ def page_parts(model: DecisionList, shape: tuple[int, ...] | None) -> dict[str, 
     strongest = np.argsort(-shares, kind="stable")[: min(_MOST_BARS, np.count_nonzero(shares))].tolist()
     return rule_parts(summary, shape, set(remarks.distance_columns(model)) <= set(columns)) | {
         "template": "list.html",
-        "importances": [(name(at), percent(shares[at]), shares[at] / shares.max()) for at in strongest],
+        "importances": [(name(at), percent(shares[at]), shares[at]) for at in strongest],
         "equivalents": [(name(at), ", ".join(map(name, others))) for at, others in model.training.equivalent_columns],
         "by_class": _by_class(summary),
         "roles": roles,
