@@ -57,12 +57,9 @@ class Block:
 
 
 def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse. Small whole numbers, the usual labels, are counted ten times faster than sorted."""
-    if (
-        labels.dtype.kind not in "biu"
-        or not len(labels)
-        or not -_SMALL < (low := labels.min()) <= labels.max() < _SMALL
-    ):
+    """`np.unique` with its inverse. Small whole numbers, the usual labels, are faster to count than to sort."""
+    is_whole = labels.dtype.kind in "biu" and len(labels)
+    if not is_whole or not -_SMALL < (low := labels.min()) <= labels.max() < _SMALL:
         return np.unique(labels, return_inverse=True)
     offsets = labels.astype(np.intp) - int(low)
     occurs = np.bincount(offsets) > 0

@@ -51,6 +51,10 @@ def lookalikes(texts: Iterable[str | None], known: Collection[str] = ()) -> list
     return [(other, text) for text in new if (other := seen.setdefault(_loosely(text), text)) != text]
 
 
+def two_spellings(title: str, one: str, other: str) -> str:
+    return f"in {title}, {one!r} and {other!r} are two categories; if they are one, spell them alike"
+
+
 def _loosely(text: str) -> str:
     return _shortest("".join(mark for mark in normalize("NFKD", text) if not combining(mark)).casefold().rstrip("."))
 

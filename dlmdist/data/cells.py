@@ -30,9 +30,8 @@ def refuse(bad: np.ndarray, problem: str, shown: pa.Array | None = None, trainin
     """Raises for the first bad row. Its cell in `shown` takes the place of {} in the problem."""
     if bad.any():
         row = int(bad.argmax())
-        raise CellError(
-            row, problem if shown is None else problem.replace("{}", repr(str(shown[row])[:60])), training_advice
-        )
+        problem = problem if shown is None else problem.replace("{}", repr(str(shown[row])[:60]))
+        raise CellError(row, problem, training_advice)
 
 
 @cache

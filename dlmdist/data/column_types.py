@@ -51,37 +51,31 @@ def column_type(source: Source, column: int, storage: Storage, sample: pa.Array,
         return ColumnType("index")
     found, is_filled = ColumnType("number"), sample.null_count < len(sample)
     values = plain_numbers(sample, source.decimal) if storage == Storage.UNTYPED and is_filled else None
-    if values is None:
-        sample = cells.trimmed(sample) if storage > Storage.FLOAT64 else sample
-        if (
-            storage > Storage.FLOAT64
-            and (found := _of_text(name, storage, sample, source.decimal, keep)).name != "number"
-        ):
-            return found
-        try:
-            values = numbers(sample, source.decimal, found.unit)
-        except cells.CellError:  # reading the column will name the cell and its row
-            return found
-    values = values[~np.isnan(values)].astype(np.float64)
-    if keep or not len(values) or np.isinf(values).any():
+    if values is None and storage > Storage.FLOAT64:
+        sample = cells.trimmed(sample)
+        found = _of_text(name, storage, sample, source.decimal, keep)
+    if keep or found.name != "number":
         return found
-    if found.unit is None and (values == np.floor(values)).all():
+    try:
+        values = numbers(sample, source.decimal, found.unit) if values is None else values
+    except cells.CellError:  # reading the column will name the cell and its row
+        return found
+    values = values[np.isfinite(values)].astype(np.float64, copy=False)
+    if found.unit is None and len(values) and values[0].is_integer() and (values == np.floor(values)).all():
         if IDENTIFIER.fullmatch(name) and _is_identifier(name, len(np.unique(values)), len(values)):
             return ColumnType("index")
         if _numbers_rows(values, source.is_array, is_leading=column == 0 and not source.names and not source.is_array):
             return ColumnType("counter")
-    return found._replace(is_sorted=is_sorted(values))
+    return ColumnType("number", found.unit, is_sorted(values))
 
 
 def is_sorted(values: np.ndarray) -> bool:
     """Whether they nearly always rise, or fall, both from row to row and over a third of the rows."""
-    if len(values) < FEW_ROWS:
+    rises, falls = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])
+    if len(values) < FEW_ROWS or abs(rises - falls) < max(0.8 * (rises + falls), _FEW_NUMBERS):
         return False
-    steps, third = np.sign(np.diff(values)), len(values) // 3
-    direction = np.sign(steps.sum())
-    if direction * steps.sum() < max(0.8 * np.count_nonzero(steps), _FEW_NUMBERS):
-        return False
-    return bool(np.mean(direction * (values[third:] - values[:-third]) > 0) >= 0.9)
+    third = len(values) // 3
+    return bool(np.mean(np.sign(rises - falls) * (values[third:] - values[:-third]) > 0) >= 0.9)
 
 
 def _is_identifier(name: str, distinct: int, rows: int) -> bool:
@@ -102,8 +96,8 @@ def _numbers_rows(values: np.ndarray, is_array: bool, *, is_leading: bool) -> bo
     return bool(restarts or is_shuffled or (is_leading and distinct >= 0.9 * rows and values.min() >= 10_000))
 
 
-def are_digits(texts: pa.Array, pattern: str = r"^-?\d+$") -> bool:
-    return bool((cells.matches(texts, pattern) | cells.missing(texts)).all())
+def are_digits(texts: pa.Array) -> bool:
+    return bool((cells.matches(texts, r"^-?\d+$") | cells.missing(texts)).all())
 
 
 def text_counts(texts: pa.Array) -> Counter[str]:
@@ -129,6 +123,8 @@ def _of_text(name: str, storage: Storage, texts: pa.Array, decimal: str | None, 
 
 
 def _by_spelling(counts: Counter[str], decimal: str | None) -> ColumnType:
+    if not re.search(r"\d", "".join(counts)):  # the usual case, which needs none of the patterns below
+        return ColumnType("category")
     different, rows = cells.from_texts(counts), counts.total()
     if np.array(list(counts.values()))[cells.matches(different, dates.DATE)].sum() >= 0.9 * rows:
         return ColumnType("date")
@@ -160,17 +156,15 @@ def sorted_with_runs(table: Table, features: list[int]) -> dict[int, float]:
     if found.dtype.kind in "iuf" and len(found) > FEW_ROWS:  # a quantity
         classes = classes > np.median(classes)
     scrambled, least = mix(np.arange(1, len(rows) + 1, dtype=np.uint64)), {}
-    for feature, values in zip(features, rows.features.T, strict=True):
+    for feature, values in zip(features, rows.features.T.astype(float), strict=True):
         # Rows with equal values are shuffled: if they are sorted by class, that says nothing of the column.
         if is_sorted(values[~np.isnan(values)]) and _come_in_runs(classes[np.lexsort((scrambled, values))]):
-            least[feature] = np.nanmin(values)
+            least[feature] = float(np.nanmin(values))
     return least
 
 
 def _narrow(features: list[int], read: Callable[..., Iterator[Block]], *sources: Any) -> Block:
-    return join(
-        [replace(each, features=np.array(columns_of(each.features, features), float).T) for each in read(*sources)]
-    )
+    return join([replace(rows, features=np.stack(columns_of(rows.features, features), 1)) for rows in read(*sources)])
 
 
 def _come_in_runs(classes: np.ndarray) -> bool:

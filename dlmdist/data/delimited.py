@@ -25,7 +25,6 @@ _CHUNK_LINES = 1000
 """Each chunk costs some time for each column, so a wide file needs longer ones."""
 _PROBED_LINES = 8
 _CELL_LINES = 10_000
-_LINE_END = re.compile(rb"\r\n|\r|\n")
 _REMARK = re.compile(r"#|\(\d+ rows?( affected)?\)$")
 """A comment, or the count with which a database ends its output."""
 _BLANK_RUN = re.compile(rb'("[^"]*")|[ \t]+')
@@ -195,7 +194,7 @@ class DelimitedFiles:
         self._shared: dict[bytes, Dialect] = {}
 
     def _dialect(self, head: bytes) -> Dialect:
-        first_line = _LINE_END.split(head, maxsplit=1)[0]
+        first_line = re.split(rb"[\r\n]", head, maxsplit=1)[0]
         dialect = self._shared.get(first_line) or detect(head, self._expected, self._markers)
         self._expected.update(dialect.names or ())
         if dialect.names and dialect.lines_above == 1 and (dialect.decimal or dialect.separator == ","):
@@ -207,9 +206,8 @@ class DelimitedFiles:
             head = _lines(stream, _HEAD_BYTES)
             head += b"".join(stream.readline() for _ in range(_HEAD_LINES - head.count(b"\n")))
             dialect, is_whole = self._dialect(head), not stream.read(1)
-            start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-            for _ in range(dialect.lines_above):
-                start = found.end() if (found := _LINE_END.search(head, start)) else len(head)
+            start = sum(map(len, head.splitlines(keepends=True)[: dialect.lines_above]))
+            start = max(start, len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
             _check_quotes(with_doubled_quotes(head[:start]), dialect, file, 0)
         lines = max(1, head.count(b"\n", start))
         rows = lines if is_whole else lines * file.size / (len(head) - start or 1) * (5 if file.compression else 1)

@@ -1,5 +1,6 @@
 """The schema of a training table: which columns are features, and of what type."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from dlmdist.data import cells, dates
-from dlmdist.data.categories import lookalikes, spelt
+from dlmdist.data.categories import lookalikes, spelt, two_spellings
 from dlmdist.data.column_types import IDENTIFIER, ColumnType, are_digits, column_type, text_counts
 from dlmdist.data.matching import find, listing, positions_by_name
 from dlmdist.data.schema import DATE_PARTS, DateColumn, Schema
@@ -20,6 +21,7 @@ _EDGE_COLUMNS, _ARRAY_EDGE_COLUMNS = 256, 32
 _EXAMPLE_ROWS = 100
 """A shorter array is taken for a made-up example, in which `arange` is a real feature."""
 
+_CODE = re.compile(r"-?(0|[1-9][0-9]*)([.,]0+)?")
 _CATEGORICAL = ("category", "boolean", "digits", "mixture")
 _LEFT_OUT = ("date", "names", "counter", "index", "empty")
 _REMARKS = {
@@ -90,28 +92,22 @@ class ColumnSurvey:
         if first.names:
             is_suspect |= np.fromiter(map(IDENTIFIER.fullmatch, first.names), bool)[columns]
         if chosen := columns[is_suspect | (self._storage[columns] > Storage.FLOAT64)].tolist():
-            samples = sample_of(
-                self._sources, [order[chosen].tolist() for order in self._orders], self._settings.missing
-            )
-            for column, sample in zip(chosen, samples, strict=True):
+            places = [order[chosen].tolist() for order in self._orders]
+            for column, sample in zip(chosen, sample_of(self._sources, places, self._settings.missing), strict=True):
                 self._judge(column, sample)
         self._look_further()
         for column in self._those("empty"):  # only the one that a separator at the end of each line leaves is dropped
             if self._storage[column] != Storage.UNTYPED or not self._is_nameless(column):
                 self._types[column] = ColumnType("number" if self._storage[column] == Storage.UNTYPED else "category")
         features = (at for at in self._those("number", *_CATEGORICAL) if not self._types[at].is_sorted)
-        self.has_other_features = len(chosen) < len(columns) or any(
-            len(self._samples[at].unique()) > 1 for at in features
-        )
+        varies = (len(self._samples[at].unique()) > 1 for at in features)
+        self.has_other_features = len(chosen) < len(columns) or any(varies)
         for column in self._those("counter"):
             if not self.has_other_features or (first.is_array and len(self._samples[column]) < _EXAMPLE_ROWS):
                 self._types[column] = ColumnType("number")
                 self.notes.append(f"{first.title(column)} is kept, but the certificate is void if it only numbers rows")
-        self.notes += [
-            f"{first.title(at)} {_REMARKS[self._types[at].name]}"
-            for at in self._those(*_REMARKS)
-            if at not in self._kept
-        ]
+        remarked = (at for at in self._those(*_REMARKS) if at not in self._kept)
+        self.notes += [f"{first.title(at)} {_REMARKS[self._types[at].name]}" for at in remarked]
 
     def _judge(self, column: int, sample: pa.Array) -> None:
         self._samples[column], storage = sample, Storage(self._storage[column])
@@ -133,9 +129,8 @@ class ColumnSurvey:
     def _look_further(self) -> None:
         """Reads on in columns that are empty so far, or only digits, or dates whose day and month could be swapped."""
         unclear = [at for at in self._those("empty", "digits") if not (self._first.names and self._is_nameless(at))]
-        unclear += [
-            at for at in self._those("date") if at in self._kept and self._shows_too_little(at, self._samples[at])
-        ]
+        kept_dates = (at for at in self._those("date") if at in self._kept)
+        unclear += [at for at in kept_dates if self._shows_too_little(at, self._samples[at])]
         for source, order in zip(self._sources, self._orders, strict=True):
             for piece in source.pieces if source.origin or source.in_memory else ():
                 if not (wanted := list(unclear)):
@@ -166,6 +161,7 @@ class ColumnSurvey:
         names += [f"{names[date.time]} ({part})" for date in kept_dates if names for part in DATE_PARTS]
         titles = {role: first.names[at] if first.names else str(at + 1) for role, at in self._roles.items()}
         categorical = {feature_of[at]: at for at in self._those(*_CATEGORICAL)}
+        counts = {feature: text_counts(cells.trimmed(self._samples[at])) for feature, at in categorical.items()}
         schema = Schema(
             len(stored) + len(DATE_PARTS) * len(kept_dates),
             names=tuple(names) or None,
@@ -183,25 +179,17 @@ class ColumnSurvey:
             encoding=self._settings.encoding,
             dates=tuple(kept_dates),
             units=tuple((feature_of[at], found.unit) for at, found in self._types.items() if found.unit is not None),
-            codes=tuple(feature for feature, at in categorical.items() if self._are_codes(at)),
+            codes=tuple(feature for feature, texts in counts.items() if texts and all(map(_CODE.fullmatch, texts))),
             pandas_markers=True,
         )
-        uniform = tuple(feature for feature, at in categorical.items() if self._is_uniform(schema, feature, at))
-        return structs.replace(schema, uniform=uniform), [
-            feature_of[at] for at, found in self._types.items() if found.is_sorted
-        ]
-
-    def _are_codes(self, column: int) -> bool:
-        texts = cells.from_texts(text_counts(cells.trimmed(self._samples[column])))
-        return len(texts) > 0 and are_digits(texts, r"^-?(0|[1-9]\d*)([.,]0+)?$")
-
-    def _is_uniform(self, schema: Schema, feature: int, column: int) -> bool:
-        pairs, title = lookalikes(spelt(self._samples[column], schema, feature, ())[0]), self._first.title(column)
-        self.notes += [
-            f"in {title}, {one!r} and {other!r} are two categories; if they are one, spell them alike"
-            for one, other in pairs[:1]
-        ]
-        counts = text_counts(cells.trimmed(self._samples[column]))
-        if "None" in counts and counts.total() < len(self._samples[column]):
-            self.notes.append(f"in {title}, 'None' and empty cells are both missing; rename it if it is a category")
-        return not pairs
+        uniform = []
+        for feature, column in categorical.items():
+            sample, title = self._samples[column], first.title(column)
+            if pairs := lookalikes(spelt(sample, schema, feature, ())[0]):
+                self.notes.append(two_spellings(title, *pairs[0]))
+            else:
+                uniform.append(feature)
+            if "None" in counts[feature] and counts[feature].total() < len(sample):
+                self.notes.append(f"in {title}, 'None' and empty cells are both missing; rename it if it is a category")
+        suspects = [feature_of[at] for at, found in self._types.items() if found.is_sorted]
+        return structs.replace(schema, uniform=tuple(uniform)), suspects

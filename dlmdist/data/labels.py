@@ -151,9 +151,7 @@ def one_dimensional(labels: Any, role: str = "labels") -> Any:
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise ValueError(
-            f"{_KEYWORDS[role]} should be a 1d array with one value for each row, but has shape {labels.shape}"
-        )
+        raise ValueError(f"{_KEYWORDS[role]} should be a 1d array, one value a row, but has shape {labels.shape}")
     return labels
 
 

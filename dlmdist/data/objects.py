@@ -202,7 +202,7 @@ def _columns(frame: Any, columns: Sequence[int]) -> list[Any]:
         else:
             found[column] = to_arrow(frame.iloc[:, column])
     for some in alike.values():
-        found.update(zip(some, frame.iloc[:, some].to_numpy().T, strict=True))
+        found.update(zip(some, frame.take(some, axis=1).to_numpy().T, strict=True))
     return [found[column] for column in columns]
 
 
@@ -233,7 +233,7 @@ def _series_storage(series: Any) -> Storage:
 
 
 def _names(frame: Any) -> tuple[str, ...] | None:
-    names = list(frame.columns)
+    names = frame.columns.tolist()
     return None if names == list(range(len(names))) else tuple(map(str, names))
 
 

@@ -17,7 +17,7 @@ from msgspec import structs
 
 from dlmdist.data import cells, dates, labels
 from dlmdist.data.blocks import Block, Part, Table, join
-from dlmdist.data.categories import known_categories, lookalikes, spelt
+from dlmdist.data.categories import known_categories, lookalikes, spelt, two_spellings
 from dlmdist.data.column_types import sorted_with_runs
 from dlmdist.data.decoding import BlockReader
 from dlmdist.data.inference import ColumnSurvey, sample_of
@@ -116,7 +116,7 @@ def open_matching(
                     f"{first.prefix}{title} holds {new!r}, where the model knows {own!r}; "
                     "spell them alike if they are one category, and otherwise give the new one another name"
                 )
-            notes.append(f"in {title}, {own!r} and {new!r} are two categories; if they are one, spell them alike")
+            notes.append(two_spellings(title, own, new))
     own_dates = tuple(dates.in_own_order(date, samples.get(date.time)) for date in schema.dates)
     reading = structs.replace(schema, dates=own_dates)
     table = _table(sources, reading, roles, beside, precomputed, used=used, known=known)

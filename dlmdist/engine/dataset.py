@@ -75,9 +75,8 @@ class Dataset:
 
     def blocks(self) -> Iterator[Block]:
         """All rows, brought to this process in order, a few blocks at a time."""
-        for is_long, run in groupby(
-            zip(self.table.parts, self._readers, strict=True), lambda pair: self._is_long(pair[0])
-        ):
+        pairs = zip(self.table.parts, self._readers, strict=True)
+        for is_long, run in groupby(pairs, lambda pair: self._is_long(pair[0])):
             readers = [reader for _, reader in run]
             if is_long:  # a task would return the whole part at once
                 yield from (block for read, *sources in readers for block in read(*sources))

@@ -281,6 +281,12 @@ def test_every_partition_of_a_folder_is_read(tmp_path, decoded):
     assert decoded(open_table(tmp_path / "t", "y")) == [[0.5, "_tmp"], [1.5, "app.log"], [2.5, "b.json"]]
 
 
+def test_a_repeated_label_is_refused_in_a_partitioned_folder_too(write, tmp_path):
+    write("x,y,y\n0.5,a,a\n1.5,b,b\n", "site=1/a.csv")
+    with pytest.raises(ValueError, match="more than one column is named 'y'"):
+        open_table(tmp_path, "y")
+
+
 @pytest.mark.parametrize(
     ("log", "data"),
     [("_delta_log/0.json", "k=1/a.csv"), (".hoodie/1.commit", "a.csv"), ("metadata/v1.metadata.json", "data/a.csv")],

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tracemalloc
 from dataclasses import replace
 
 import dask.dataframe as dd
@@ -10,6 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import zarr
+from scipy import sparse
 
 from dlmdist.data.blocks import Block, join
 from dlmdist.data.files import list_files
@@ -59,6 +61,28 @@ def test_every_pass_gives_the_same_rows(saver, beside, frame, tmp_path, small_pa
     for block, rows in ((dataset.hold_rows(positions), positions), (join(list(dataset.blocks())), slice(None))):
         assert np.array_equal(block.features, X[rows])
         assert block.label_values().tolist() == y[rows].tolist()
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("passes", [True, False])
+def test_rows_come_in_the_order_asked_for(container, passes, frame, small_parts):
+    X, y = frame[list("abc")].to_numpy(), frame["label"].to_numpy()
+    dataset = Dataset(open_table(container(X), y, weights=np.arange(600)), Runner(), passes=passes)
+    assert len(dataset.table.parts) > 2
+    for positions in (np.random.default_rng(1).integers(600, size=900), np.array([599, 0]), np.arange(0)):
+        block = dataset.hold_rows(positions)
+        assert np.array_equal(sparse.csr_array(block.features).toarray(), X[positions])
+        assert (block.label_values().tolist(), block.weights.tolist()) == (y[positions].tolist(), positions.tolist())
+
+
+def test_a_sample_of_a_wide_array_is_its_only_copy():
+    X, order = np.random.default_rng(0).integers(2, size=(100, 400_000), dtype=np.uint8), np.arange(100)[::-1]
+    tracemalloc.start()
+    block = Dataset(open_table(X, order % 2), Runner()).hold_rows(order)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(block.features, X[order])
+    assert peak < 1.25 * X.nbytes
 
 
 def test_counting_classes_reads_only_the_labels(frame, tmp_path, small_parts, too_large_to_keep, monkeypatch):
