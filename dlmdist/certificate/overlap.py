@@ -96,7 +96,7 @@ def find_overlap(training: RowSketch | None, test: RowSketch, false_alarm: float
 
 def _counted(hashes: np.ndarray) -> CellCounts:
     # Most hashes of a long block cannot stay, unless so many rows repeat that the first guess keeps too few cells.
-    for level in (max(0, (len(hashes) // (4 * _MOST_CELLS)).bit_length() - 1), 0):
+    for level in (max(0, (len(hashes) // (2 * _MOST_CELLS)).bit_length() - 1), 0):
         kept = hashes[hashes <= np.uint64((1 << 64 - level) - 1)]
         zeros = 53 - np.frexp((kept >> np.uint64(11)).astype(np.float64))[1].astype(np.int64)
         fingerprints = (kept & np.uint64((1 << _FINGERPRINT_BITS) - 1)).astype(np.int64)

@@ -46,16 +46,12 @@ def label_numbers(block: Block) -> np.ndarray:
 
 @kernel
 def _weighted_sums(features: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    totals, values = np.empty(len(features), np.uint64), np.empty(len(keys), np.float32)
-    bits = values.view(np.uint32)
+    totals = np.empty(len(features), np.uint64)
     for r in range(len(features)):
-        row = features[r]
-        for j in range(len(keys)):
-            value = np.float32(row[j]) + np.float32(0)  # one pattern for both zeros, and below for all NaNs
-            values[j] = value if value == value else np.float32(np.inf)
         total = np.uint64(0)
         for j in range(len(keys)):
-            word = np.uint64(bits[j])
+            value = np.float32(features[r, j]) + np.float32(0)  # one pattern for both zeros, and below for all NaNs
+            word = np.uint64(np.float32(value if value == value else np.float32(np.inf)).view(np.uint32))
             total += (word ^ (word >> np.uint64(19))) * keys[j]  # whole numbers have only zeros in their low bits
         totals[r] = total
     return totals

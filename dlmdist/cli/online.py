@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 from dlmdist.cli import options
-from dlmdist.cli.options import Dashboard, Scheduler, SchedulerFile, Workers
 from dlmdist.cli.saved_models import print_model
-from dlmdist.settings.online import LEARNERS, PerceptronSettings, RidgeSettings, online_settings
+from dlmdist.settings.online import LEARNERS, PerceptronSettings, RidgeSettings
+from dlmdist.settings.validation import validated
 
 _PERCEPTRON, _RIDGE = PerceptronSettings(), RidgeSettings()
 _SETTINGS = dict.fromkeys(name for kind in LEARNERS.values() for name in kind.__struct_fields__)
@@ -60,17 +60,19 @@ def online(
     delta: options.Delta = _PERCEPTRON.delta,
     random_state: options.RandomState = _PERCEPTRON.random_state,
     workdir: Annotated[str | None, Option(metavar="DIR", help="The folder in which large input is shuffled.")] = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    dashboard: Dashboard = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    scheduler_file: options.SchedulerFile = None,
+    dashboard: options.Dashboard = False,
     as_json: options.Json = False,
-    verbose: Annotated[bool, Option("--verbose/--quiet", " /-q", help="Whether to show progress.")] = True,
+    verbose: options.Verbose = True,
 ) -> None:
     """Learn in one pass, with a bound on the risk and no test set."""
     from dlmdist.online.model import OnlineModel
     from dlmdist.storage.model_file import read_model, write_model
 
+    if learner not in LEARNERS:
+        raise ValueError(f"learner must be one of {', '.join(map(repr, LEARNERS))}, not {learner!r}")
     earlier = None if resume is None else read_model(resume)
     if earlier is not None:
         if not isinstance(earlier, OnlineModel):
@@ -79,7 +81,7 @@ def online(
             raise ValueError(f"{resume} is a {earlier.learner} model, not {learner}")
         learner = earlier.learner
     given = {**(earlier.settings if earlier else {}), **_settings(context, learner), "random_order": random_order}
-    settings = online_settings(learner, given)
+    settings = validated(LEARNERS[learner], given)
     if earlier and not (label or earlier.schema.label):
         raise ValueError("name the column to predict with --label")
     options.check_output(output, data)
@@ -98,9 +100,7 @@ def online(
                 options.source(data), schema, label, model=earlier, training_roles=True, groups=groups
             )
         else:
-            columns = {"id": id, "groups": groups, "ignore": ignore, "keep": keep, "categorical": categorical}
-            reading = options.read_settings(**columns, missing=missing, encoding=encoding)
-            table = open_table(options.source(data), label, reading)
+            table = open_table(options.source(data), label, options.read_settings(**context.params))
         options.tell(*table.notes)
         with show_progress(verbose) as progress:
             if earlier:
@@ -123,7 +123,7 @@ def _settings(context: Context, learner: str) -> dict[str, Any]:
     for name, value in given.items():
         flag = f"--{name.replace('_', '-')}"
         owners = [owner for owner, kind in LEARNERS.items() if name in kind.__struct_fields__]
-        if learner in LEARNERS and learner not in owners:
+        if learner not in owners:
             raise ValueError(f"{flag} is for --learner {owners[0]}")
         if name in _LISTS:
             try:

@@ -1,8 +1,8 @@
 """On-line learners with a certified risk, as scikit-learn estimators."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,18 +17,32 @@ from dlmdist.estimators.base import CertifiedEstimator
 from dlmdist.online import streaming, training
 from dlmdist.online.model import LinearForm, OnlineModel, linear_form, predict, scores
 from dlmdist.report.progress import show_progress
-from dlmdist.settings.online import OnlineSettings, PerceptronSettings, RidgeSettings, online_settings
-from dlmdist.settings.reading import Column
+from dlmdist.settings.online import OnlineSettings, PerceptronSettings, RidgeSettings
+from dlmdist.settings.reading import Column, ReadSettings
+from dlmdist.settings.validation import validated
 from dlmdist.storage.model_file import write_model
 
 _PERCEPTRON, _RIDGE = PerceptronSettings(), RidgeSettings()
 
 
+# A dataclass writes the `__init__` that scikit-learn asks for, which stores each parameter as it is given.
+@dataclass(kw_only=True, repr=False, eq=False)
 class _OnlineEstimator(CertifiedEstimator):
-    _learner: ClassVar[str]
+    gamma: float | None = _PERCEPTRON.gamma
+    degree: int = _PERCEPTRON.degree
+    coef0: float = _PERCEPTRON.coef0
+    fit_intercept: bool = _PERCEPTRON.fit_intercept
+    scale: str = _PERCEPTRON.scale
+    select: str = _PERCEPTRON.select
+    shuffle: bool = _PERCEPTRON.shuffle
+    random_order: bool = _PERCEPTRON.random_order
+    delta: float = _PERCEPTRON.delta
+    random_state: Any = _PERCEPTRON.random_state
+    workdir: Any = None
+    verbose: bool = False
+
+    _settings_type: ClassVar[type[OnlineSettings]]
     _loaded = False
-    verbose: bool
-    workdir: Any
 
     def fit(
         self,
@@ -115,7 +129,7 @@ class _OnlineEstimator(CertifiedEstimator):
             y, predicted = map(np.concatenate, zip(*pairs, strict=True))
         else:
             predicted = self.predict(X)
-        metric = accuracy_score if self._learner == "perceptron" else r2_score
+        metric = accuracy_score if self._model.learner == "perceptron" else r2_score
         return float(metric(y, predicted, sample_weight=sample_weight))
 
     def save(self, path: PathLike) -> None:
@@ -131,7 +145,7 @@ class _OnlineEstimator(CertifiedEstimator):
         write_model(self._model.without_spare_rows(), path)
 
     def _extend(self, X: Any, y: Any, classes: Any, groups: Any, reading: dict[str, Any]) -> Self:
-        if unknown := reading.keys() - signature(self.fit).parameters:
+        if unknown := reading.keys() - (set(ReadSettings.__struct_fields__) - {"weights"}):
             raise TypeError(f"partial_fit() got an unexpected keyword argument {min(unknown)!r}")
         settings, model = self._settings(), getattr(self, "model_", None)
         if model is None or y is None:
@@ -142,14 +156,10 @@ class _OnlineEstimator(CertifiedEstimator):
             self.model_ = streaming.extend(model, table, settings, classes=classes, progress=progress)
         return self
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Stores the constructor's arguments unchanged, as scikit-learn requires."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
-
     def _settings(self) -> OnlineSettings:
-        given = {name: value for name, value in self.get_params().items() if name not in ("workdir", "verbose")}
-        return online_settings(self._learner, given)
+        return validated(
+            self._settings_type, {name: getattr(self, name) for name in self._settings_type.__struct_fields__}
+        )
 
     @property
     def _linear_form(self) -> LinearForm:
@@ -162,6 +172,7 @@ def _truth_and_predictions(block: Block, model: OnlineModel) -> tuple[np.ndarray
     return block.label_values(), predict(model, block.features)
 
 
+@dataclass(repr=False, eq=False)
 class PNormPerceptron(ClassifierMixin, _OnlineEstimator):
     """The p-norm Perceptron for two classes, with a bound on its error rate and no test set.
 
@@ -201,30 +212,14 @@ class PNormPerceptron(ClassifierMixin, _OnlineEstimator):
     True
     """
 
-    _learner = "perceptron"
-    score = _OnlineEstimator.score  # the mixin must come first, and its own takes no column name
+    p: Any = _PERCEPTRON.p
+    kernel: str | None = _PERCEPTRON.kernel
+    _: KW_ONLY
+    comparator: Any = _PERCEPTRON.comparator
+    margin: float | None = _PERCEPTRON.margin
 
-    def __init__(
-        self,
-        p: Any = _PERCEPTRON.p,
-        kernel: str | None = _PERCEPTRON.kernel,
-        *,
-        gamma: float | None = _PERCEPTRON.gamma,
-        degree: int = _PERCEPTRON.degree,
-        coef0: float = _PERCEPTRON.coef0,
-        fit_intercept: bool = _PERCEPTRON.fit_intercept,
-        scale: str = _PERCEPTRON.scale,
-        select: str = _PERCEPTRON.select,
-        comparator: Any = _PERCEPTRON.comparator,
-        margin: float | None = _PERCEPTRON.margin,
-        shuffle: bool = _PERCEPTRON.shuffle,
-        random_order: bool = _PERCEPTRON.random_order,
-        delta: float = _PERCEPTRON.delta,
-        random_state: Any = _PERCEPTRON.random_state,
-        workdir: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    _settings_type = PerceptronSettings
+    score = _OnlineEstimator.score  # the mixin must come first, and its own takes no column name
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, *, groups: Any = None, **reading: Any) -> Self:
         """Learns these rows in their order. `certificate_` becomes None, unless `random_order` is set.
@@ -281,6 +276,7 @@ class _NeedsRange(ValueError, AttributeError):
     """A bad setting, which also makes `hasattr(ridge, "partial_fit")` false, as meta-estimators expect."""
 
 
+@dataclass(repr=False, eq=False)
 class OnlineRidge(RegressorMixin, _OnlineEstimator):
     """On-line ridge regression, with a bound on its mean squared error against targets clipped to a range.
 
@@ -302,30 +298,12 @@ class OnlineRidge(RegressorMixin, _OnlineEstimator):
     True
     """
 
-    _learner = "ridge"
-    score = _OnlineEstimator.score
-    y_range: Any
+    alpha: Any = _RIDGE.alpha
+    y_range: tuple[float, float] | None = _RIDGE.y_range
+    kernel: str | None = _RIDGE.kernel
 
-    def __init__(
-        self,
-        alpha: Any = _RIDGE.alpha,
-        y_range: tuple[float, float] | None = _RIDGE.y_range,
-        kernel: str | None = _RIDGE.kernel,
-        *,
-        gamma: float | None = _RIDGE.gamma,
-        degree: int = _RIDGE.degree,
-        coef0: float = _RIDGE.coef0,
-        fit_intercept: bool = _RIDGE.fit_intercept,
-        scale: str = _RIDGE.scale,
-        select: str = _RIDGE.select,
-        shuffle: bool = _RIDGE.shuffle,
-        random_order: bool = _RIDGE.random_order,
-        delta: float = _RIDGE.delta,
-        random_state: Any = _RIDGE.random_state,
-        workdir: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    _settings_type = RidgeSettings
+    score = _OnlineEstimator.score
 
     @property
     def partial_fit(self) -> Any:

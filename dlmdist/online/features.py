@@ -32,13 +32,14 @@ class Encoder:
         self.width = len(self.scales) + len(self._codes) + self._ones
         self._keeps_sparse = len(self.scales) > WIDE and not (kernel or encoding.categories or self.centres.any())
 
-    def with_first(self, categories: int) -> "Encoder":
-        """The encoder as it was when it had so many categories."""
-        return self if categories == len(self._codes) else Encoder(self.encoding.with_first(categories), self.kernel)
-
     def pad(self, values: np.ndarray, older: "Encoder", axis: int = 1) -> np.ndarray:
         """The values for an older encoder's vectors, with zeros for the categories that have come since."""
         return np.insert(values, [older.width - self._ones] * (self.width - older.width), 0.0, axis)
+
+    def narrow(self, encoded: Any, categories: int) -> Any:
+        """The vectors as they were when the encoding had only so many categories."""
+        later = slice(len(self.scales) + categories, self.width - self._ones)
+        return encoded if categories == len(self._codes) else np.delete(encoded, later, axis=1)
 
     def tile_rows(self, features: Any) -> int:
         """How many rows to encode at a time, so that they stay in the cache."""
@@ -93,9 +94,9 @@ class Scorer:
         step = min(self.encoder.tile_rows(features), max(128, 8 * _TILE_NUMBERS // longest))
         return slices(features.shape[0], step)
 
-    def scores(self, features: Any, weights: np.ndarray) -> np.ndarray:
-        """Hypotheses by rows."""
-        rows = self.encoder(features)
+    def scores(self, encoded: Any, weights: np.ndarray, categories: int) -> np.ndarray:
+        """Hypotheses by rows, for hypotheses that know so many categories."""
+        rows = self.encoder.narrow(encoded, categories)
         if self.support is not None:
             rows = self.encoder.gram(rows, np.ascontiguousarray(self.support[: weights.shape[1], : rows.shape[1]]))
         if isinstance(rows, np.ndarray):

@@ -6,8 +6,7 @@ import numpy as np
 
 from dlmdist.scores.compiled import kernel, summing_leaf
 
-_LANES = 128
-_TILE_COLUMNS = 256
+_LANES, _TILE_COLUMNS = 128, 256  # the rows and columns that `pair_sums` keeps in the cache at a time
 
 
 def unpack(rows: Any) -> tuple[Any, Any]:
@@ -34,16 +33,17 @@ def pair_sums(left: np.ndarray, right: np.ndarray, distances: bool) -> np.ndarra
     """Dot products or squared distances, left by right, over the columns of `left` in order."""
     count, width = left.shape
     sums = np.zeros((count, len(right)))
-    tile = np.empty((min(width, _TILE_COLUMNS), _LANES))  # transposed, so that the sums vectorise across rows
+    # It is transposed, so that the sums vectorise across rows, and padded, so that columns use different cache sets.
+    tile = np.empty((min(width, _TILE_COLUMNS), _LANES + 8))
     for first in range(0, len(right), _LANES):
         lanes = min(_LANES, len(right) - first)
         for start in range(0, width, _TILE_COLUMNS):
             columns = min(_TILE_COLUMNS, width - start)
             whole = 0 if distances else columns - columns % 4
-            for i in range(lanes):
-                row = right[first + i, start:]
-                for j in range(columns):
-                    tile[j, i] = row[j]
+            rows = right[first : first + lanes, start:]
+            for j in range(columns):
+                for i in range(lanes):
+                    tile[j, i] = rows[i, j]
             for k in range(count):
                 total, own = sums[k, first : first + lanes], left[k, start:]
                 for j in range(0, whole, 4):
@@ -68,19 +68,20 @@ def sparse_products(weights: np.ndarray, values: np.ndarray, columns: np.ndarray
     sums = np.zeros((len(weights), len(starts) - 1))
     for k in range(len(weights)):
         for i in range(len(starts) - 1):
+            total = 0.0
             for at in range(starts[i], starts[i + 1]):
-                if columns[at] < weights.shape[1]:
-                    sums[k, i] += weights[k, columns[at]] * values[at]
+                total += weights[k, columns[at]] * values[at]
+            sums[k, i] = total
     return sums
 
 
 @summing_leaf
 def add_later_losses(
-    scores: np.ndarray, targets: np.ndarray, shares: np.ndarray, firsts: np.ndarray, squared: bool, totals: np.ndarray
+    scores: np.ndarray, targets: np.ndarray, shares: np.ndarray, firsts: Any, squared: bool, totals: np.ndarray
 ) -> None:
-    """Adds to each hypothesis's total its loss on the rows from its first on, each times the row's share."""
+    """Adds to each hypothesis's total its loss on the rows (from its first on, if given), each times its share."""
     for k in range(len(scores)):
-        first, total = firsts[k], 0.0
+        first, total = 0 if firsts is None else firsts[k], 0.0
         for i in range(len(targets)):
             loss = (scores[k, i] - targets[i]) ** 2 if squared else (scores[k, i] > 0) != (targets[i] > 0)
             total += shares[i] * loss if i >= first else 0.0

@@ -52,10 +52,6 @@ class Encoding(_Record, frozen=True):
     intercept: bool
     """Whether a last 1 follows. With a kernel, that 1 is added to the kernel's value."""
 
-    def with_first(self, categories: int) -> "Encoding":
-        """The encoding as it was when it had so many categories. A stream adds more as they come."""
-        return replace(self, categories=self.categories[:categories])
-
 
 class Kernel(_Record, frozen=True):
     name: Literal["rbf", "poly"]
@@ -105,7 +101,7 @@ class Hypothesis(_Record, frozen=True):
     weights: Array
     """One row, or for "average" one for each member. The columns match the encoded vector, or the support rows."""
     categories: int
-    """How many of the encoding's categories it knows."""
+    """How many of the encoding's categories it knows. A stream adds more as they come."""
 
 
 class Candidate(_Record, frozen=True):
@@ -238,11 +234,11 @@ def linear_form(model: OnlineModel) -> LinearForm | None:
     """None for a kernel, and for an average of clipped predictions."""
     if model.kernel or model.hypothesis.kind == "average":
         return None
-    encoding, width = model.encoding.with_first(model.hypothesis.categories), model.schema.width
+    encoding, width = model.encoding, model.schema.width
     weights = model.hypothesis.weights.values[0]
     coefficients = weights[:width] * encoding.scales.values
     intercept = model.offset + encoding.intercept * weights[-1] - coefficients @ encoding.centres.values
-    categories = dict(zip(encoding.categories, weights[width:].tolist(), strict=False))
+    categories = dict(zip(encoding.categories[: model.hypothesis.categories], weights[width:].tolist(), strict=False))
     return LinearForm(coefficients, categories, float(intercept))
 
 
@@ -251,10 +247,10 @@ def scores(model: OnlineModel, features: Any) -> np.ndarray:
     from dlmdist.online.features import Encoder, Scorer  # numba, which `show` does without
 
     support = model.support.values if model.support else None
-    encoder = Encoder(model.encoding.with_first(model.hypothesis.categories), model.kernel)
+    encoder, weights = Encoder(model.encoding, model.kernel), model.hypothesis.weights.values
     scorer = Scorer(encoder, support, model.offset, model.y_range)
-    weights = model.hypothesis.weights.values
-    means = [scorer.scores(features[rows], weights).mean(axis=0) for rows in scorer.tiles(features, weights)]
+    tiles = (encoder(features[rows]) for rows in scorer.tiles(features, weights))
+    means = [scorer.scores(tile, weights, model.hypothesis.categories).mean(axis=0) for tile in tiles]
     return np.concatenate([np.empty(0), *means])
 
 

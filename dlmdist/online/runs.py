@@ -103,11 +103,9 @@ class LearnerRun:
     def learn(self, block: Block) -> Self:
         for stretch in stretches(self.learner.seen, len(block), self.task.checkpoints):
             rows = block.take(stretch)
-            if self.candidates:
-                self._test_candidates(rows)
             if self.task.admits_categories:
                 self._admit_categories(rows)
-            self._update(rows)
+            self._test_and_learn(rows)
             if self.learner.seen in self.task.checkpoints:
                 self.save(self.learner.seen, self.learner.current(), self.learner.average())
         return self
@@ -120,35 +118,9 @@ class LearnerRun:
             self.candidates[:-recent] = sorted(self.candidates[:-recent], key=self.task.bound)[:1]
         self._candidate_weights = []
 
-    def later_losses(self, block: Block, weights: np.ndarray, first_rows: np.ndarray, categories: int) -> np.ndarray:
-        """The total loss of each row of weights, from its first row of the block on. `first_rows` are ascending.
-
-        Each is scored as it would predict, with the categories that it knows. If the block has weights, a row counts
-        with its weight, so that a whole group counts as one row with its mean loss.
-        """
-        task, totals = self.task, np.zeros(len(weights))
-        scorer = Scorer(task.encoder.with_first(categories), self.learner.support, task.offset, task.y_range)
-        targets, shares = task.targets(block.labels), np.ones(len(block)) if block.weights is None else block.weights
-        for rows in scorer.tiles(block.features, weights):
-            if due := np.searchsorted(first_rows, rows.stop):
-                scores, firsts = scorer.scores(block.features[rows], weights[:due]), first_rows - rows.start
-                add_later_losses(scores, targets[rows], shares[rows], firsts, task.y_range is not None, totals)
-        return totals
-
-    def _test_candidates(self, rows: Block) -> None:
-        if not self._candidate_weights:
-            by_categories = groupby((each.hypothesis for each in self.candidates), lambda each: each.categories)
-            self._candidate_weights = [(categories, _stacked(list(alike))) for categories, alike in by_categories]
-        losses = [
-            loss
-            for categories, weights in self._candidate_weights
-            for loss in self.later_losses(rows, weights, np.zeros(len(weights), np.int64), categories).tolist()
-        ]
-        count = float(len(rows) if rows.weights is None else rows.weights.sum())
-        self.candidates = [
-            Candidate(each.hypothesis, each.nats, each.rows + count, each.loss + loss)
-            for each, loss in zip(self.candidates, losses, strict=True)
-        ]
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer(self.task.encoder, self.learner.support, self.task.offset, self.task.y_range)
 
     def _admit_categories(self, rows: Block) -> None:
         """Gives a weight of 0 to the categories that first occur in these rows, so that they can be learnt."""
@@ -161,13 +133,19 @@ class LearnerRun:
             self.task = replace(self.task, encoder=Encoder(encoding, older.kernel))
             self.learner.widen(older, self.task.encoder)
 
-    def _update(self, block: Block) -> None:
-        task, learner = self.task, self.learner
-        targets, noted = task.targets(block.labels), {*task.history, *task.checkpoints}
-        self.clipped += task.count_clipped(block.labels)
+    def _test_and_learn(self, block: Block) -> None:
+        """No checkpoint lies within the block. Where it has weights, a whole group counts as one row."""
+        task, learner, scorer = self.task, self.learner, self.scorer
+        self._candidate_weights = self._candidate_weights or _stacked(self.candidates)
+        tests = [(categories, weights, np.zeros(len(weights))) for categories, weights in self._candidate_weights]
+        targets, shares = task.targets(block.labels), np.ones(len(block)) if block.weights is None else block.weights
+        noted = {*task.history, *task.checkpoints}
         tile_ends = range(learner.seen, learner.seen + len(block), task.encoder.tile_rows(block.features))
         for rows in stretches(learner.seen, len(block), [task.set_aside, *noted, *tile_ends]):
             encoded = task.encoder(block.features[rows])
+            for categories, weights, totals in tests:
+                scores = scorer.scores(encoded, weights, categories)
+                add_later_losses(scores, targets[rows], shares[rows], None, task.y_range is not None, totals)
             if task.y_range:
                 errors = learner.learn(encoded, targets[rows] - task.offset)
                 losses = (np.clip(targets[rows] - errors, *task.y_range) - targets[rows]) ** 2
@@ -177,6 +155,12 @@ class LearnerRun:
                 self.loss += float(losses.sum())
             if learner.seen in noted:
                 self.mean_losses[learner.seen] = self.loss / self.counted if self.counted else None
+        self.clipped += task.count_clipped(block.labels)
+        count, later_losses = float(shares.sum()), (loss for *_, totals in tests for loss in totals.tolist())
+        self.candidates = [
+            Candidate(each.hypothesis, each.nats, each.rows + count, each.loss + loss)
+            for each, loss in zip(self.candidates, later_losses, strict=True)
+        ]
 
     def hypothesis(self, kind: Any, rows: int, weights: np.ndarray) -> Hypothesis:
         if not (np.isfinite(weights).all() and math.isfinite(self.loss)):
@@ -238,9 +222,13 @@ def best_checkpoint(runs: Sequence[LearnerRun]) -> tuple[LearnerRun, int]:
     return runs[best], index
 
 
-def _stacked(hypotheses: Sequence[Hypothesis]) -> np.ndarray:
-    """Their weights as one matrix. Support rows that came later get 0."""
-    weights = np.zeros((len(hypotheses), max(each.weights.shape[1] for each in hypotheses)))
-    for row, each in zip(weights, hypotheses, strict=True):
-        row[: each.weights.shape[1]] = each.weights.values[0]
-    return weights
+def _stacked(candidates: Sequence[Candidate]) -> list[tuple[int, np.ndarray]]:
+    """Their weights, as one matrix for each number of categories known. Support rows that came later get 0."""
+    stacks = []
+    for categories, alike in groupby((each.hypothesis for each in candidates), lambda each: each.categories):
+        arrays = [each.weights for each in alike]
+        weights = np.zeros((len(arrays), max(each.shape[1] for each in arrays)))
+        for row, each in zip(weights, arrays, strict=True):
+            row[: each.shape[1]] = each.values[0]
+        stacks.append((categories, weights))
+    return stacks

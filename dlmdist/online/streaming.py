@@ -16,6 +16,7 @@ from dlmdist.data.blocks import Block, Table, join
 from dlmdist.data.classes import class_array
 from dlmdist.data.schema import category_code
 from dlmdist.data.sketch import RowSketch
+from dlmdist.engine.blas import serial_blas
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, Runner, silent
 from dlmdist.online.features import Encoder, dense
@@ -37,6 +38,7 @@ _factorised: dict[int, KernelRidge] = {}
 """By the id of the model that each made, while that lives. Factorising again in every call would take cubic time."""
 
 
+@serial_blas()  # more threads would stall on a few rows
 def extend(
     model: OnlineModel | None,
     table: Table,
@@ -87,7 +89,7 @@ def extend(
             encoder = encoder_for(block.take(slice(set_aside)), schema, settings)
             settings.check_size(len(block), encoder.width, streaming=True)
             run = LearnerRun(task_for(encoder, set_aside), parameter)
-        Runner(local=True).call(run.learn, block)  # as a task it gets one BLAS thread; more would stall on few rows
+        run.learn(block)
     if run is None or not done:
         raise ValueError("the table has no rows")
     extended = replace(_model(model, run, first_rows), sketch=_joint_sketch(model, sketches[0], certifies))

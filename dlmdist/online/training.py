@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from dlmdist.certificate import online as bounds
 from dlmdist.certificate.overlap import sketch_rows, survey_rows
 from dlmdist.data.blocks import Block, Table, join
+from dlmdist.engine.blas import serial_blas
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, Runner, silent
 from dlmdist.online.comparators import least_mistake_bound
-from dlmdist.online.features import slices
+from dlmdist.online.kernels import add_later_losses
 from dlmdist.online.model import Candidate, OnlineCertificate, OnlineModel
 from dlmdist.online.order import RowOrder, order_groups, order_rows
 from dlmdist.online.preparing import encoder_for, needs_head, range_of, two_classes
@@ -23,7 +24,7 @@ from dlmdist.online.runs import HISTORY_POINTS, LearnerRun, LearningTask, best_c
 from dlmdist.online.shuffle import in_order, split_head
 from dlmdist.settings.online import OnlineSettings
 
-_TESTING_TASKS = 32  # the penalised choice tests its hypotheses on so many slices of the rows, side by side
+_TESTING_TASKS = 16  # of the penalised choice; a fixed number, so that threads cannot change how losses are added
 
 
 class _Choice(NamedTuple):
@@ -32,6 +33,7 @@ class _Choice(NamedTuple):
     certificate: OnlineCertificate
 
 
+@serial_blas()
 def train(table: Table, settings: OnlineSettings, *, workdir: Any = None, progress: Progress = silent) -> OnlineModel:
     if not settings.fit_certifies and len(settings.grid) > 1:
         raise ValueError("rows in stored order give no certificate to choose by, so a grid needs shuffle=True")
@@ -157,10 +159,10 @@ def _counted_path(run: LearnerRun) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _penalized(run: LearnerRun, rows: Block, order: RowOrder) -> _Choice:
-    (times, weights), categories = _counted_path(run), len(run.task.encoder.encoding.categories)
-    parts = slices(len(rows), -(-len(rows) // _TESTING_TASKS))
-    jobs = [(rows.take(part), weights, times - part.start, categories) for part in parts]
-    later, losses = len(rows) - times, np.sum(Runner(local=True).map(run.later_losses, jobs), axis=0)
+    times, weights = _counted_path(run)
+    tiles = run.scorer.tiles(rows.features, weights)
+    jobs = [(run, rows, tiles[task::_TESTING_TASKS], times, weights) for task in range(min(_TESTING_TASKS, len(tiles)))]
+    later, losses = len(rows) - times, np.sum(Runner(local=True).map(_later_losses, jobs), axis=0)
     nats = math.log(run.counted) + _run_nats(run.task.settings)
 
     def tested(index: int) -> Candidate:
@@ -175,9 +177,19 @@ def _penalized(run: LearnerRun, rows: Block, order: RowOrder) -> _Choice:
     )
 
 
+def _later_losses(run: LearnerRun, rows: Block, tiles: list[slice], times: np.ndarray, weights: np.ndarray) -> Any:
+    """Each hypothesis's total loss on those rows of these tiles that it had not learnt."""
+    task, targets, totals = run.task, run.task.targets(rows.labels), np.zeros(len(weights))
+    for tile in tiles:
+        if due := np.searchsorted(times, tile.stop):
+            encoded, categories = task.encoder(rows.features[tile]), len(task.encoder.encoding.categories)
+            scores, shares = run.scorer.scores(encoded, weights[:due], categories), np.ones(len(targets[tile]))
+            add_later_losses(scores, targets[tile], shares, times - tile.start, task.y_range is not None, totals)
+    return totals
+
+
 def _with_margin_bound(choice: _Choice, rows: Block) -> _Choice:
-    mistakes = Runner(local=True).call(least_mistake_bound, choice.run, rows)
-    margin_bound = bounds.penalized_bound(mistakes, *_paper_terms(choice.run))
+    margin_bound = bounds.penalized_bound(least_mistake_bound(choice.run, rows), *_paper_terms(choice.run))
     return choice._replace(certificate=replace(choice.certificate, margin_bound=margin_bound))
 
 

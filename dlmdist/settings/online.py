@@ -2,13 +2,12 @@
 
 import math
 import sys
-from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta
 
-from dlmdist.settings.validation import DEFAULT_DELTA, DEFAULT_SEED, Delta, Seed, validated
+from dlmdist.settings.validation import DEFAULT_DELTA, DEFAULT_SEED, Delta, Seed
 
 MAX_GRID = 64
 MAX_RIDGE_WIDTH = 4096
@@ -161,13 +160,6 @@ class ThirdPartySettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 LEARNERS: dict[str, type[OnlineSettings]] = {"perceptron": PerceptronSettings, "ridge": RidgeSettings}
-
-
-def online_settings(learner: str, given: Mapping[str, Any]) -> OnlineSettings:
-    """The checked settings of this learner. Those that are not given have their defaults."""
-    if learner not in LEARNERS:
-        raise ValueError(f"learner must be one of {', '.join(map(repr, LEARNERS))}, not {learner!r}")
-    return validated(LEARNERS[learner], given)
 
 
 def check_range(y_range: tuple[float, float] | None) -> None:

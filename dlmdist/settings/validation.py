@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ Checked = TypeVar("Checked", bound=msgspec.Struct)
 Delta = Annotated[float, Meta(gt=0, lt=1, description="a number between 0 and 1")]
 Seed = Annotated[int, Meta(ge=0, description="a whole number from 0")]
 DEFAULT_DELTA, DEFAULT_SEED = 0.05, 0
+_fields: Any = cache(msgspec.structs.fields)  # it evaluates every annotation, which takes longer than a short batch
 
 
 def validated(settings: type[Checked], given: Mapping[str, Any]) -> Checked:
@@ -19,7 +21,7 @@ def validated(settings: type[Checked], given: Mapping[str, Any]) -> Checked:
     values = {name: _plain(value) for name, value in given.items()}
     if "random_state" in values:
         values["random_state"] = _seed(values["random_state"])
-    for field in msgspec.structs.fields(settings):
+    for field in _fields(settings):
         if field.name in values:
             try:
                 values[field.name] = msgspec.convert(values[field.name], field.type)
