@@ -26,6 +26,7 @@ from dlmdist.report.view import RowScorer, view_of
 from dlmdist.settings.validation import DEFAULT_DELTA
 
 _RATES_PER_CLASS = 3
+"""The bounds on sensitivity, specificity and precision of all classes share delta equally."""
 _ROWS_PER_PART = 1 << 40
 """More than any part has, so that rows without a name get different numbers in different parts."""
 
@@ -48,10 +49,14 @@ def evaluate(
 
 def right_rows(model: Any, table: Table) -> np.ndarray:
     """Whether a classifier is right on each row, without the cost of the checks that a bound needs."""
-    blocks = each_block(table, _true_and_predicted, view_of(model).scorer(model), model.classes)
-    true, predicted = np.concatenate(list(blocks), axis=1)
-    _check_labels(model, (true < len(model.classes)).any())
-    return np.asarray(true == predicted)
+    right, known = zip(*each_block(table, _right_and_known, view_of(model).scorer(model), model.classes), strict=True)
+    _check_labels(model, any(known))
+    return np.concatenate(right)
+
+
+def _right_and_known(block: Block, scorer: RowScorer, classes: tuple[Label, ...]) -> tuple[np.ndarray, bool]:
+    true, predicted = _true_and_predicted(block, scorer, classes)
+    return true == predicted, bool((true < len(classes)).any())
 
 
 def _check_labels(model: Any, any_known: Any) -> None:

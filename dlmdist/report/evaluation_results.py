@@ -7,10 +7,8 @@ from dlmdist.data.schema import Label
 from dlmdist.report.guarantee import GROUPINGS, confidence, error_claim, is_about_groups, percent_down, round_up
 from dlmdist.report.text import WIDTH, aligned, cell_text, counted, exact, paragraphs, percent, shortened, wrapped
 
-UNKNOWN = "(other)"
-_MOST_CLASSES = 30
-"""Tables show the commonest so many classes."""
-_MOST_MISTAKES = 10
+_MOST_CLASSES, _MOST_MISTAKES = 30, 10
+"""Tables show so many of the commonest classes, and so many mistakes in place of a large confusion matrix."""
 
 
 @dataclass
@@ -117,7 +115,7 @@ class Confusion(HoldOutResult):
         return " ".join(sentences)
 
     def labelled_rows(self) -> list[tuple[Label, list[int]]]:
-        return list(zip((*self.classes, UNKNOWN), self.confusion, strict=False))
+        return list(zip((*self.classes, "(other)"), self.confusion, strict=False))
 
     def mistakes_table(self) -> list[list[Any]]:
         """The largest cells of the confusion matrix, off its diagonal."""

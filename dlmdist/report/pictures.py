@@ -26,9 +26,10 @@ _STYLE: Any = {
     "legend.frameon": False,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
-MOST_PIXELS = 3 * 256 * 256
-_SMALLEST_SIDE = 8
+_SMALLEST_SIDE, MOST_PIXELS = 8, 3 * 256 * 256
+"""The sizes between which rows may be taken for images without being asked."""
 _MOST_ROUGHNESS = 0.75
+"""In an image, neighbouring values differ by less than this share of what shuffled values do."""
 
 
 def size_chart(model: DecisionList) -> str:

@@ -1,5 +1,7 @@
+import inspect
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -167,3 +169,14 @@ def test_a_fit_needs_no_writable_package_or_home(tmp_path):
 def test_importing_is_lazy():
     code = "import sys, dlmdist; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_public_methods_document_their_parameters_and_results():
+    members = inspect.getmembers(DecisionListMachine, inspect.isfunction)
+    methods = [method for name, method in members if name[0] != "_" and method.__module__.startswith("dlmdist")]
+    assert len(methods) > 10
+    for method in methods:
+        signature = inspect.signature(method)
+        documented = re.findall(r"\w+", " ".join(re.findall(r"(?m)^(\w[\w, ]*?)(?: :.*)?$", inspect.getdoc(method))))
+        assert set(signature.parameters) - {"self"} <= set(documented), method
+        assert ("Returns" in documented) == (signature.return_annotation is not None), method

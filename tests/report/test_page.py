@@ -2,8 +2,10 @@ import re
 from html.parser import HTMLParser
 
 import numpy as np
+import pytest
 from sklearn.datasets import load_digits
 
+from dlmdist import DecisionListMachine
 from dlmdist.report import page, pictures
 from dlmdist.report.lists import describe
 
@@ -47,3 +49,20 @@ def test_pictures_are_told_from_other_square_tables():
     coloured = digits.reshape(4, 8, 8, 1) * np.array([1, 3, 9])
     assert pictures.guess_shape(coloured.reshape(4, -1)) == (8, 8, 3)
     assert pictures.guess_shape(np.moveaxis(coloured, 3, 1).reshape(4, -1)) == (3, 8, 8)
+
+
+@pytest.mark.parametrize("columns", [2, 9])
+def test_the_page_has_each_anchors_values_however_its_table_is_turned(columns, tmp_path):
+    X = np.random.default_rng(0).normal(size=(300, columns)).round(4)
+    machine = DecisionListMachine(kinds=("ball",), max_rules=1, max_tests=1, scale="none").fit(X, X[:, 0] > 0)
+    machine.report(tmp_path / "page.html")
+    cells = Page((tmp_path / "page.html").read_text().partition("The rows that the rules name")[2]).text.split()
+    assert {f"{value:g}" for value in X[machine.rules_[0].anchors[0]]} <= set(cells) and "centre" in cells
+
+
+def test_a_page_of_many_classes_gives_the_commonest_mistakes_for_the_matrix(tmp_path):
+    X = np.random.default_rng(0).normal(size=(800, 2))
+    y = np.array([f"class {row % 40}" for row in range(800)])
+    DecisionListMachine(max_rules=0).fit(X[:400], y[:400]).report(tmp_path / "page.html", X[400:], y[400:])
+    text = Page((tmp_path / "page.html").read_text()).text
+    assert "The commonest mistakes" in text and "30 commonest of 40 classes" in text

@@ -17,11 +17,10 @@ from dlmdist.rules.importances import feature_importances
 from dlmdist.rules.influence import numbers
 from dlmdist.rules.kinds import Test
 
-_MOST_BARS = 12
-_MOST_CLASSES = 50
-"""The table of classes has the commonest so many."""
+_MOST_BARS, _MOST_CLASSES = 12, 50
+"""The page draws so many importances or terms of a sum, and gives bounds for so many classes."""
 _MOST_COLUMNS, _COLUMNS_OF_WIDE_DATA = 40, 12
-"""The table of anchors has all the columns that count up to the first number, and otherwise the second's worth."""
+"""The table of anchors shows all columns that count or, if they are more than the first number, the strongest few."""
 
 
 class SumDrawing(NamedTuple):

@@ -10,8 +10,8 @@ from dlmdist.report.lists.summary import ListSummary, ShownRule, by_groups, clai
 from dlmdist.report.text import WIDTH, aligned, cell_text, counted, listing, paragraphs, printable, shortened, wrapped
 from dlmdist.rules.decision_list import DecisionList
 
-_MOST_COLUMNS_TABULATED = 16
-_MOST_CLASSES = 10
+_MOST_COLUMNS_TABULATED, _MOST_CLASSES = 16, 10
+"""The anchors' values are printed for up to so many columns, and bounds for so many classes."""
 _RULES_OF_A_QUANTITY = 3
 """So many rules are printed when the label looks like a quantity."""
 _NO_RULES = (
