@@ -7,7 +7,7 @@ symbols before it, and adds up -ln of their chances. A kind of test can only cal
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,7 @@ class ListCode:
     categories: Mapping[int, np.ndarray]
     """Each categorical column's value at each place."""
     texts: Mapping[float, str]
+    _known_nats: dict[Test, float] = field(default_factory=dict, compare=False)
 
     def write(self, rules: Rules, outputs: Sequence[int], scaling: Scaling) -> tuple[int, ...]:
         message = _Writer(self)
@@ -82,7 +83,9 @@ class ListCode:
 
     def test_nats(self, test: Test) -> float:
         """What the test adds to an empty list, as a rule of its own."""
-        return self.list_nats([[test]], [0, 1], Scaling()) - self._empty_nats
+        if test not in self._known_nats:
+            self._known_nats[test] = self.list_nats([[test]], [0, 1], Scaling()) - self._empty_nats
+        return self._known_nats[test]
 
     @cached_property
     def _empty_nats(self) -> float:

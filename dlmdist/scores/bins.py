@@ -121,12 +121,7 @@ class Bins:
 
     def histograms(self, codes: np.ndarray, gains: Gains) -> "Histograms":
         """The total gain of each code on every line."""
-        tiles, width = self.tile_shape
-        totals = np.zeros((tiles, self.size, width))
-        for tile in range(tiles):
-            add_histograms(codes[tile], gains.rows, gains.values, totals[tile])
-        by_line = np.ascontiguousarray(totals.transpose(0, 2, 1)).reshape(-1, self.size)
-        return Histograms(0, by_line[: len(self.sizes)], gains.squares())
+        return Histograms(0, histograms_by_line(codes, *gains, self.size)[: len(self.sizes)], gains.squares())
 
     def histogram(self, codes: np.ndarray, line: int, gains: Gains) -> "Histograms":
         """The same for one line."""
@@ -179,6 +174,20 @@ def _bin_medians(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
     medians = ordered[((ends[:-1] + ends[1:]) // 2).clip(max=len(ordered) - 1)]
     lowest, highest = np.append(-np.inf, edges), np.append(edges, np.inf)
     return np.asarray(medians.clip(np.nextafter(lowest, np.inf), np.nextafter(highest, -np.inf)))
+
+
+@kernel
+def histograms_by_line(codes: np.ndarray, rows: np.ndarray, gains: np.ndarray, size: int) -> np.ndarray:
+    """The total gain of each of `size` codes, as lines by codes. `codes` is tiles by rows by lines."""
+    tiles, _, width = codes.shape
+    by_line = np.empty((tiles * width, size))
+    for tile in range(tiles):
+        totals = np.zeros((size, width))
+        add_histograms(codes[tile], rows, gains, totals, None)
+        for place in range(width):
+            for code in range(size):
+                by_line[tile * width + place, code] = totals[code, place]
+    return by_line
 
 
 @kernel

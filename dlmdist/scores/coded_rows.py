@@ -6,9 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dlmdist.scores.bins import MISSING, MOST_CODES, Histograms
+from dlmdist.scores.bins import MISSING, MOST_CODES, Histograms, histograms_by_line
 from dlmdist.scores.compiled import kernel
-from dlmdist.scores.histogram import add_histograms
 from dlmdist.scores.sample import Lines
 from dlmdist.scores.sources import ScoreSource
 
@@ -65,10 +64,10 @@ class CutGrid(NamedTuple):
         return float(f"{self.first + number * self.step}e{self.exponent}")
 
     def histogram(self, scores: np.ndarray, gains: np.ndarray) -> Histograms:
-        totals = np.zeros((MOST_CODES, 1))
         codes = _grid_codes(scores, self.cut(0), self.step * 10.0**self.exponent)
-        add_histograms(codes, np.arange(len(scores), dtype=np.uint32), gains, totals)
-        return Histograms(0, totals.T)
+        return Histograms(
+            0, histograms_by_line(codes[None], np.arange(len(scores), dtype=np.uint32), gains, MOST_CODES)
+        )
 
 
 @kernel

@@ -38,6 +38,10 @@ class Gains(NamedTuple):
         return self if len(self.rows) <= limit else Gains(*_thinned(self.rows, self.values, limit, offset))
 
 
+def flagged_rows(flags: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(flags).astype(np.uint32)
+
+
 @kernel
 def _where(rows: np.ndarray, values: np.ndarray, passing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kept_rows, kept_values, count = np.empty(len(rows), np.uint32), np.empty(len(rows)), 0

@@ -126,8 +126,10 @@ class CodedSample:
     pool: AnchorPool | None = None
 
     def __post_init__(self) -> None:
-        self.remembered = ArrayCache(cache_bytes(len(self.labels)))
+        room = cache_bytes(len(self.labels))
+        self.remembered = ArrayCache(room - room // 4)
         """Results that are asked for again and again, such as where a test fires."""
+        self._recent_scores = ArrayCache(room // 4)
 
     @cached_property
     def all_rows(self) -> np.ndarray:
@@ -152,19 +154,19 @@ class CodedSample:
     def distance(self, anchor: int, rows: np.ndarray) -> np.ndarray:
         if self.pool is None:
             return self._pick(self.values[self.lines.anchor_line(anchor)], rows)
-        if (distances := self.remembered.get(anchor)) is None:
+        if (distances := self._recent_scores.get(anchor)) is None:
             centre = self.pool.as_anchors([self.pool.place(anchor)])
             if 4 * len(rows) < len(self.labels):
                 return np.asarray(self.pool.metric.between(centre, self.pool.features, rows)[0])
-            distances = self.remembered.put(anchor, self.pool.metric.between(centre, self.pool.features)[0])
+            distances = self._recent_scores.put(anchor, self.pool.metric.between(centre, self.pool.features)[0])
         return self._pick(distances, rows)
 
     def weighted_sum(self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         lines, key = self.lines.columns.searchsorted(columns), (columns.tobytes(), weights.tobytes())
-        if (sums := self.remembered.get(key)) is None:
+        if (sums := self._recent_scores.get(key)) is None:
             if 6 * len(rows) < len(self.labels):
                 return _sum_on_rows(self.values, lines, weights, rows)
-            sums = self.remembered.put(key, _sum_by_columns(self.values, lines, weights))
+            sums = self._recent_scores.put(key, _sum_by_columns(self.values, lines, weights))
         return self._pick(sums, rows)
 
     def _pick(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -65,7 +65,7 @@ class CategorySet(Test, frozen=True, kw_only=True, tag="set"):
         categories = tuple(sorted(texts, key=lambda text: (text is None, text)))
         return Offer(cls(column=int(lines.columns[first + line]), below=inside, categories=categories), gain)
 
-    def tuned(self, sample: CodedSample, gains: Gains, prices: Prices) -> Offer | None:
+    def tuned(self, sample: CodedSample, gains: Gains, prices: Prices, to_beat: float = -math.inf) -> Offer | None:
         histogram = sample.lines.bins.histogram(sample.codes, sample.lines.line(self.column), gains)
         return self.from_histograms(histogram, sample.lines, prices)
 

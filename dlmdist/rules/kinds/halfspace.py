@@ -5,10 +5,9 @@ import numpy as np
 from dlmdist.rules.kinds.anchored import AnchoredTest, gains_on_pool_rows
 from dlmdist.rules.kinds.slot import Slot
 from dlmdist.rules.kinds.test import Offer
-from dlmdist.scores.bins import best_side
+from dlmdist.scores.bins import best_side, histograms_by_line
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.gains import Gains
-from dlmdist.scores.histogram import add_histograms
 from dlmdist.scores.sample import AnchorPool
 
 _CODES = 33
@@ -46,12 +45,13 @@ class Halfspace(AnchoredTest, frozen=True, kw_only=True, tag="halfspace"):
 def _best_partner(pool: AnchorPool, gains: Gains, fixed: int, allowed: np.ndarray, is_first: bool) -> int:
     """The place of the allowed anchor that gains most with the fixed one, as the first anchor or the second."""
     own = pool.bins.values[fixed].take(pool.bins.line_codes(pool.codes, fixed)[gains.rows])
-    tiles, _, width = pool.codes.shape
-    totals, rows = np.zeros((tiles, _CODES, width)), np.arange(len(own), dtype=np.uint32)
-    for tile in range(tiles):
-        values = pool.bins.values[tile * width : (tile + 1) * width]
-        add_histograms(_difference_codes(pool.codes[tile], values, gains.rows, own), rows, gains.values, totals[tile])
-    return best_side(totals.transpose(0, 2, 1).reshape(-1, _CODES)[: len(allowed)], is_first, allowed)[1]
+    width, rows = pool.codes.shape[2], np.arange(len(own), dtype=np.uint32)
+    codes = [
+        _difference_codes(tile, pool.bins.values[at * width : (at + 1) * width], gains.rows, own)
+        for at, tile in enumerate(pool.codes)
+    ]
+    totals = histograms_by_line(np.stack(codes), rows, gains.values, _CODES)
+    return best_side(totals[: len(allowed)], is_first, allowed)[1]
 
 
 @kernel

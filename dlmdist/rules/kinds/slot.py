@@ -48,6 +48,10 @@ class Prices:
             price = self._known[test] = max(price, test.least_tests(self.choices) * self.unit)
         return price
 
+    def least(self, test: "Test") -> float:
+        """About the lowest price of this score with any cut. It is much quicker to find than a code's length."""
+        return self.per_size * test.size + self.per_nat * test.freedom(self.choices)
+
     def estimate(self, size: float, freedom: float) -> float:
         """The price of a test that is not built yet. A code also pays for digits, which about doubles the nats."""
         return self.per_size * size + self.per_nat * freedom * (1 if self.code_length is None else 2)

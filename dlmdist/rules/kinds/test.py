@@ -123,14 +123,14 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         """A test that passes a fair share of the rows, chosen with no regard to their gains."""
         return None
 
-    def tuned(self, sample: CodedSample, gains: Gains, prices: Prices) -> Offer | None:
-        """The same score with the cut that gains most."""
+    def tuned(self, sample: CodedSample, gains: Gains, prices: Prices, to_beat: float = -math.inf) -> Offer | None:
+        """The same score with the cut that gains most. It may be None if that gains no more than `to_beat`."""
         assert self.threshold is not None
         scores = self.scores(sample, gains.rows)
         cut = best_cut(scores, gains.values, self.fires_below, self.threshold)
-        if cut.gain > -math.inf and (decimals := self._noisy_decimals(cut.low, cut.high, scores)) is not None:
+        if cut.gain > to_beat and (decimals := self._noisy_decimals(cut.low, cut.high, scores)) is not None:
             cut = best_cut(scores.round(decimals), gains.values, self.fires_below, self.threshold)
-        if cut.gain == -math.inf:
+        if cut.gain <= to_beat:
             return None
         return Offer(self.cut_at(sample.lines.cut_between(self.column, cut.low, cut.high)), cut.gain)
 

@@ -1,5 +1,6 @@
 """A test on one column: `age > 50.5`, `site is "lung"` or `weight is missing`."""
 
+import math
 import random
 from itertools import pairwise
 from typing import Self
@@ -75,9 +76,9 @@ class Threshold(Test, frozen=True, kw_only=True, tag="threshold"):
                 return cls(column=column, below=dice.random() < 0.5, threshold=lines.cut_between(column, low, high))
         return None
 
-    def tuned(self, sample: CodedSample, gains: Gains, prices: Prices) -> Offer | None:
+    def tuned(self, sample: CodedSample, gains: Gains, prices: Prices, to_beat: float = -math.inf) -> Offer | None:
         if self.threshold is not None:
-            return super().tuned(sample, gains, prices)
+            return super().tuned(sample, gains, prices, to_beat)
         return Offer(self, gains.total(self.fires(sample, sample.all_rows)))
 
     def write(self, message: MessageWriter) -> None:

@@ -33,17 +33,20 @@ _ROUNDS, _PATIENCE, _NOTICEABLE = 40, 2, 0.003
 _TERMS = 4000
 """It also ends once the proposed tests have read this many columns in all, which bounds the work for each row."""
 _ROUNDS_PER_SAMPLE = 2
-_SAMPLE_GROWTH, _SAMPLE_CELLS = 8, 1 << 23
-"""Late rules gain little, so these samples are this many times as long as the first, within so many cells."""
+_SAMPLE_GROWTH, _SAMPLE_CELLS, _SAMPLE_SHARE = 8, 1 << 23, 0.4
+"""Late rules gain little, so these samples are this many times as long as the first, within so many cells and this
+share of the table."""
 _GROWN_LINES = 1024
 """A round scores every line as a further test for so many rules that these are about this many histograms."""
 _HOPELESS = 0.9
 """A new rule that falls short of its price by this share of it is not worth a second pass over the rows."""
 
 
-def redrawn_rows(first_sample: int, lines: int) -> int:
+def redrawn_rows(first_sample: int, lines: int, readable: int) -> int:
     """The size of the samples that are drawn from the codes."""
-    return max(first_sample, min(_SAMPLE_GROWTH * first_sample, _SAMPLE_CELLS // max(1, lines)))
+    return max(
+        first_sample, min(_SAMPLE_GROWTH * first_sample, _SAMPLE_CELLS // max(1, lines), int(_SAMPLE_SHARE * readable))
+    )
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,8 @@ class AllRowsSearch:
         outputs, rows = self.objective.outputs(totals), totals / self._row_weights(totals)
         is_wrong = outputs[:, None] != np.arange(self.objective.classes)
         counts = np.concatenate([(rows * ~is_wrong).sum(axis=0), (rows * is_wrong).sum(axis=0)])
-        strides = sampling_strides(counts, redrawn_rows(self.problem.book.sample, len(self.lines.is_column)))
+        size = redrawn_rows(self.problem.book.sample, len(self.lines.is_column), self.problem.split.readable)
+        strides = sampling_strides(counts, size)
         arguments = scored.rules, outputs, strides, sampling_key(self.seed, f"round {number}")
         pieces = self.shards.hold(RowShard.draw, *arguments)
         return self.runner.replicate(_coded_sample, self.lines, sampling_key(self.seed, "order"), *pieces)

@@ -25,7 +25,7 @@ def needs(problem: Problem, have: Resources) -> Needs:
         disk += stored * distances
     if problem.uses_all_rows and problem.options.min_recall is None:
         rows, width = problem.split.readable, max(1, coding.columns)
-        redrawn = min(rows, redrawn_rows(book.sample, width))
+        redrawn = redrawn_rows(book.sample, width, rows)
         memory += 13 * width * redrawn + _working_bytes(redrawn, have)
         shards, resident = shard_bytes(rows, width, problem.dataset.table.has_weights, _after(have, memory))
         where = (

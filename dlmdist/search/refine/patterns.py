@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dlmdist.scores.compiled import kernel
+from dlmdist.scores.gains import flagged_rows
 from dlmdist.search.refine.editor import LabelledRows
 from dlmdist.search.refine.objective import Tests
 from dlmdist.search.refine.tallies import DecidedRows
@@ -52,7 +53,7 @@ class Patterns(NamedTuple):
         first, second, labels = ((self.keys >> np.uint64(at)).astype(np.uint16) for at in (_FIRST, _SECOND, _LABEL))
         flags = {tests: (first == place) | (second == place) for place, tests in enumerate(rules)}
         flags |= {tests: self.keys & np.uint64(1 << place) != 0 for place, tests in enumerate(offers)}
-        hits = {tests: np.flatnonzero(each).astype(np.uint32) for tests, each in flags.items()}
+        hits = {tests: flagged_rows(each) for tests, each in flags.items()}
         return LabelledRows(labels, self.weights, row_weights, hits.__getitem__)
 
 

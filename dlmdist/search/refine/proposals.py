@@ -9,7 +9,7 @@ import numpy as np
 
 from dlmdist.rules.kinds.slot import Slot
 from dlmdist.rules.kinds.test import Offer, Test
-from dlmdist.scores.gains import Gains
+from dlmdist.scores.gains import Gains, flagged_rows
 from dlmdist.scores.sample import CodedSample
 from dlmdist.search.refine.editor import LabelledRows, ListEditor
 from dlmdist.search.refine.objective import Objective, Tests
@@ -72,7 +72,7 @@ def passing(sample: CodedSample, tests: Sequence[Test]) -> np.ndarray:
 def editor_on(sample: CodedSample, objective: Objective, rules: Sequence[Tests]) -> ListEditor:
     def hits(tests: Tests) -> np.ndarray:
         if (rows := sample.remembered.get(tests)) is None:
-            rows = sample.remembered.put(tests, np.flatnonzero(passing(sample, tests)).astype(np.uint32))
+            rows = sample.remembered.put(tests, flagged_rows(passing(sample, tests)))
         return rows
 
     rows = LabelledRows(sample.labels, sample.weights, sample.row_weights[: objective.classes], hits)
@@ -218,7 +218,8 @@ class RuleBuilder:
             offers.append(Offer(previous, np.inf))
         for offer in sorted(offers, key=lambda offer: -offer.gain):
             if offer.gain - self.prices.unit * (offer.test.size - 1) > best_value:
-                tuned = offer.test.tuned(self.sample, gains, self.prices)
+                price = self.prices.of(previous) if offer.test is previous else self.prices.least(offer.test)
+                tuned = offer.test.tuned(self.sample, gains, self.prices, best_value + price)
                 if tuned is not None and (value := self._value(tuned)) > best_value:
                     best, best_value = tuned, value
         return best

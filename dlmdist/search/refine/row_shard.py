@@ -7,7 +7,9 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import islice
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from dlmdist.engine.workdir import Workdir
 from dlmdist.rules.kinds import Test
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.coded_rows import CodedRows, CutGrid
-from dlmdist.scores.gains import Gains
+from dlmdist.scores.gains import flagged_rows
 from dlmdist.scores.metric import Metric
 from dlmdist.scores.sample import Lines
 from dlmdist.search.refine.coding import by_column
@@ -30,6 +32,9 @@ from dlmdist.search.refine.tallies import DecidedRows
 from dlmdist.search.weighting import RowWeighting, is_picked
 
 BlockReader = Callable[[], Iterator[Block]]
+
+_STALE_TESTS = 32
+"""A chunk remembers where this many tests fire, besides those that it is asked about."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,8 @@ class _Chunk:
     """Its part's reader and first position, and its own place in the part."""
     fired: dict[Test, np.ndarray] = field(default_factory=dict)
     """Packed flags for the tests that were lately asked about."""
+    decided: tuple[tuple[Tests, ...], np.ndarray, np.ndarray] | None = None
+    """The list that was last asked about, and the first two of its rules to fire on each row."""
 
 
 class RowShard:
@@ -149,7 +156,7 @@ class RowShard:
         """Unless `offers` is None, it forgets where other tests than these fire, once there are many of those."""
         wanted = {test for tests in (*rules, *(offers or ())) for test in tests}
         for chunk in self._chunks:
-            if offers is not None and len(chunk.fired) > len(wanted) + 64:
+            if offers is not None and len(chunk.fired) > len(wanted) + _STALE_TESTS:
                 chunk.fired = {test: flags for test, flags in chunk.fired.items() if test in wanted}
             yield _ChunkView(chunk, CodedRows(self.recipe.lines, self._codes(chunk)), self.recipe.weighting)
 
@@ -171,37 +178,43 @@ class _ChunkView(NamedTuple):
     rows: CodedRows
     weighting: RowWeighting
 
-    def fired(self, test: Test) -> np.ndarray:
-        size = len(self.chunk.labels)
-        if (packed := self.chunk.fired.get(test)) is not None:
-            return np.unpackbits(packed, count=size).view(bool)
-        flags = self.rows.fired(test.column, test.fires)
-        self.chunk.fired[test] = np.packbits(flags)
-        return flags
-
     def passing(self, tests: Tests) -> np.ndarray:
-        return np.asarray(np.logical_and.reduce([self.fired(test) for test in tests]))
+        """A flag for each row that passes all these tests."""
+        return self._unpacked(self._packed_passing(tests))
 
     def decided(self, rules: Sequence[Tests]) -> DecidedRows:
-        labels, weights = self.chunk.labels, self.chunk.weights
-        hits = [np.flatnonzero(self.passing(tests)).astype(np.uint32) for tests in rules]
-        return DecidedRows.of(hits, labels, self.weighting.weights(labels, None) if weights is None else weights)
+        chunk = self.chunk
+        weights = self.weighting.weights(chunk.labels, None) if chunk.weights is None else chunk.weights
+        if chunk.decided is None or chunk.decided[0] != tuple(rules):
+            hits = [flagged_rows(self.passing(tests)) for tests in rules]
+            chunk.decided = tuple(rules), *DecidedRows.of(hits, chunk.labels, weights)[:2]
+        return DecidedRows(*chunk.decided[1:], chunk.labels, weights)
 
     def histograms(self, decided: DecidedRows, losses: np.ndarray, query: Query) -> Iterator[Histograms]:
         tests, place, replace, _, own_losses = query.proposal
-        failed, bins = [~self.fired(test) for test in tests], self.rows.lines.bins
-        failures = np.add.reduce([flags.view(np.uint8) for flags in failed], dtype=np.uint8)
-        near = np.flatnonzero(failures < 2).astype(np.uint32)  # no change to one test lets the others pass
-        gains = decided.gains(losses, place, replace, own_losses, near)
-        for test, grid, own in zip(tests, query.grids, failed, strict=True):
-            passing_others: Gains = gains.where(failures == own)
+        passing_others = [self._packed_passing(tests[:at] + tests[at + 1 :]) for at in range(len(tests))]
+        near = flagged_rows(self._unpacked(reduce(or_, passing_others)))  # no change to one test lets the rest pass
+        gains, bins = decided.gains(losses, place, replace, own_losses, near), self.rows.lines.bins
+        for test, grid, flags in zip(tests, query.grids, passing_others, strict=True):
+            own = gains.where(self._unpacked(flags))
             if grid is not None:
-                yield grid.histogram(test.scores(self.rows, passing_others.rows), passing_others.values)
+                yield grid.histogram(test.scores(self.rows, own.rows), own.values)
             else:
                 assert test.column is not None
-                yield bins.histogram(self.rows.codes, self.rows.lines.line(test.column), passing_others)
+                yield bins.histogram(self.rows.codes, self.rows.lines.line(test.column), own)
         if query.may_grow:
-            yield bins.histograms(self.rows.codes, gains.where(failures == 0))
+            yield bins.histograms(self.rows.codes, gains.where(self.passing(tests)))
+
+    def _packed_passing(self, tests: Tests) -> np.ndarray:
+        passing, fired = np.full(-(-len(self.chunk.labels) // 8), 255, np.uint8), self.chunk.fired
+        for test in tests:
+            if test not in fired:
+                fired[test] = np.packbits(self.rows.fired(test.column, test.fires))
+            passing &= fired[test]
+        return passing
+
+    def _unpacked(self, packed: np.ndarray) -> np.ndarray:
+        return np.unpackbits(packed, count=len(self.chunk.labels)).view(bool)
 
 
 def added(first: list[list[Histograms]], second: list[list[Histograms]]) -> list[list[Histograms]]:

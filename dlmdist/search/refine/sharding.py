@@ -22,7 +22,7 @@ _BINS, _PROBE_ROWS = 230, 1 << 15
 """A line gets about this many bins, placed by this many rows. The list's own cuts take the other codes."""
 _CHUNK_BYTES, _CHUNK_ROWS = 1 << 22, 1 << 17
 _BYTES_PER_ROW = 16
-"""Besides its codes: its label, and whether each of a hundred tests fires on it."""
+"""Besides its codes: its label, its first two rules, and whether each of eighty tests fires on it."""
 _RESIDENT_SHARE = 0.8
 """Codes stay in memory if they take no more than this share of what the plan leaves."""
 

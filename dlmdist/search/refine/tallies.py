@@ -37,7 +37,9 @@ class DecidedRows(NamedTuple):
 
     def gains(self, losses: np.ndarray, place: int, replace: bool, own_losses: np.ndarray, among: np.ndarray) -> Gains:
         """What these rows gain if a rule with `own_losses` fires on them, before the rule at `place` or instead."""
-        return Gains(*_gains(*self, losses, place, replace, own_losses, among))
+        savings = losses - own_losses
+        savings[:place] = 0  # those rules' rows never get so far
+        return Gains(*_gains(*self, savings, place if replace else -1, among))
 
     def taken_over(self, hits: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of these rows, by their deciding rule: their weight by class, their loss, and their loss without it."""
@@ -73,20 +75,16 @@ def _gains(
     second: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
-    losses: np.ndarray,
-    place: int,
-    replace: bool,
-    own_losses: np.ndarray,
+    savings: np.ndarray,
+    replaced: int,
     among: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     rows, values, count = np.empty(len(among), np.uint32), np.empty(len(among)), np.uint64(0)
-    replaced = place if replace else -1
     for row in among:
-        own, runner_up = first[row], second[row]
-        later = runner_up if own == replaced else own
-        gain = weights[row] * (losses[later, labels[row]] - own_losses[labels[row]])
-        rows[count], values[count] = row, gain
-        count += np.uint64((gain != 0) & (own >= place))
+        own = np.int64(first[row])
+        later = np.uint64(own + ((second[row] - own) & -np.int64(own == replaced)))  # a branch would often be missed
+        rows[count], values[count] = row, weights[row] * savings[later, labels[row]]
+        count += np.uint64(values[count] != 0)
     return rows[:count], values[:count]
 
 
