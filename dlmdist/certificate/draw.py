@@ -24,7 +24,9 @@ def draw(rows: int, count: int, seed: int) -> np.ndarray:
 def first_positions(rows: int, count: int, stream: np.random.PCG64) -> np.ndarray:
     """It uses the stream's raw output, which NumPy never changes."""
     if rows <= _SORTED_DRAW_ROWS or 4 * count > rows:
-        return np.argsort(stream.random_raw(rows), kind="stable")[:count]
+        keys = stream.random_raw(rows)
+        order = np.argsort(keys)  # several times as fast as a stable sort, and the same unless two keys tie
+        return (order if np.diff(keys[order]).all() else np.argsort(keys, kind="stable"))[:count]
     drawn = np.empty(0, np.int64)
     while len(drawn) < count:
         drawn = np.concatenate([drawn, (stream.random_raw(2 * count) % np.uint64(rows)).astype(np.int64)])

@@ -150,16 +150,6 @@ def tile_shape(lines: int) -> tuple[int, int]:
     return tiles, max(1, -(-lines // tiles))
 
 
-def best_side(totals: np.ndarray, below: bool, allowed: np.ndarray) -> tuple[float, int, int]:
-    """The largest gain on one side of an edge, with its line, or -1 if none is allowed, and the code below it."""
-    if totals.shape[1] < 3 or not allowed.any():
-        return -np.inf, -1, -1
-    lower = totals[:, 1:].cumsum(axis=1)
-    gains = np.where(allowed[:, None], lower[:, :-1] if below else lower[:, -1:] - lower[:, :-1], -np.inf)
-    line, edge = divmod(int(gains.argmax()), gains.shape[1])
-    return float(gains[line, edge]), line, edge + 1
-
-
 def _rounder(edges: np.ndarray) -> np.ndarray:
     """Each edge moved to the shortest decimal that is nearer to it than to its neighbours."""
     middles = (edges[:-1] / 2 + edges[1:] / 2).tolist()
@@ -188,6 +178,22 @@ def histograms_by_line(codes: np.ndarray, rows: np.ndarray, gains: np.ndarray, s
             for code in range(size):
                 by_line[tile * width + place, code] = totals[code, place]
     return by_line
+
+
+@kernel
+def best_side(totals: np.ndarray, below: bool, allowed: np.ndarray) -> tuple[float, int, int]:
+    """The largest gain on one side of an edge, with its line, or -1 if none is allowed, and the code below it."""
+    best = (-np.inf, -1, -1)
+    for line in range(len(totals)):
+        size = totals.shape[1] if allowed[line] else 0
+        present = lower = 0.0
+        for code in range(1, size):
+            present += totals[line, code]
+        for code in range(1, size - 1):
+            lower += totals[line, code]
+            if (gain := lower if below else present - lower) > best[0]:
+                best = (gain, line, code)
+    return best
 
 
 @kernel

@@ -65,9 +65,8 @@ class CutGrid(NamedTuple):
 
     def histogram(self, scores: np.ndarray, gains: np.ndarray) -> Histograms:
         codes = _grid_codes(scores, self.cut(0), self.step * 10.0**self.exponent)
-        return Histograms(
-            0, histograms_by_line(codes[None], np.arange(len(scores), dtype=np.uint32), gains, MOST_CODES)
-        )
+        rows = np.arange(len(scores), dtype=np.uint32)
+        return Histograms(0, histograms_by_line(codes[None], rows, gains, MOST_CODES))
 
 
 @kernel

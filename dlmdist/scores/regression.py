@@ -7,18 +7,20 @@ scalars, since numba would compile a kernel anew for each literal.
 
 import numpy as np
 
-from dlmdist.scores.compiled import kernel
+from dlmdist.scores.compiled import kernel, leaf
 from dlmdist.scores.cuts import _best_cut
 
 UNIT = 2048
 _RIDGE = 1e-4
 """Against the rows' total weight. It keeps the weights finite when the rows can be separated."""
+_LEAST_CURVATURE = 0.01
+"""Against a row's weight. It keeps a Newton step short where the loss is flat."""
 _SELECTIONS, _NEWTON_STEPS = 2, 2
 _PROBE_ROWS, _MARGINS, _RATE, _BIAS_RATE = 512, 2.0, 0.5, 0.02
 """A long sum's start is scaled so that so many rows lie this many margins from its cut on average. Then come the sizes
 of its weights' steps, against a row's squared length, and of its constant's."""
-_DOT_SCALE = 2.0**14
-"""Products are rounded to whole numbers in this unit, since only those can be added in any order."""
+_DOT_SCALE, _SUM_SCALE = 2.0**14, 2.0**40
+"""Products are rounded to whole numbers in these units, since only those can be added in any order."""
 
 
 @kernel
@@ -131,37 +133,80 @@ def short_sum(
 
 @kernel
 def _design(standard: np.ndarray, rows: np.ndarray, gains: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Rows by a constant 1 and then the columns, centred on these rows. The last place is room for the response."""
-    design, means, total = np.empty((len(rows), len(columns) + 2), np.float32), np.zeros(len(columns)), 0.0
+    """Terms by rows: a constant 1, and then the columns, centred on these rows."""
+    design, shares = np.empty((len(columns) + 1, len(rows)), np.float32), np.empty(len(rows), np.float32)
+    total = _total_weight(gains)
     for i in range(len(rows)):
-        row, weight = standard[rows[i]], abs(gains[i])
-        total += weight
-        design[i, 0] = 1
-        for j in range(len(columns)):
-            design[i, j + 1] = row[np.uint64(columns[j])] * (1 / UNIT)
-            means[j] += weight * design[i, j + 1]
+        design[0, i], shares[i] = 1, abs(gains[i]) * (_SUM_SCALE / total)
     for j in range(len(columns)):
-        means[j] /= total
-    for i in range(len(rows)):
-        for j in range(len(columns)):
-            design[i, j + 1] -= means[j]
+        values, column = design[j + 1], np.uint64(columns[j])
+        for i in range(len(rows)):
+            values[i] = standard[rows[i], column] * np.float32(1 / UNIT)
+        mean = np.float32(_sum_of_products(shares, values))
+        for i in range(len(rows)):
+            values[i] -= mean
     return design
 
 
 @kernel
-def _slope_and_curvature(score: float, gain: float) -> tuple[float, float]:
-    """Of a smooth loss that is nearly the logistic one, for a row with this gain."""
-    inverse = 1 / np.sqrt(1 + score * score)
-    return 0.5 * (gain - abs(gain) * score * inverse), 0.5 * abs(gain) * inverse * inverse * inverse
+def _total_weight(gains: np.ndarray) -> float:
+    total = 0.0
+    for gain in gains:
+        total += abs(gain)
+    return total
+
+
+@leaf
+def _sum_of_products(shares: np.ndarray, values: np.ndarray) -> float:
+    """`shares` are in units of 1 / `_SUM_SCALE`. Whole numbers can be added in any order, and so many at once.
+
+    Rounding is the slow part, so it takes four products together.
+    """
+    total, quarter = 0, len(shares) // 4
+    s1, s2, s3 = shares[quarter:], shares[2 * quarter :], shares[3 * quarter :]
+    v1, v2, v3 = values[quarter:], values[2 * quarter :], values[3 * quarter :]
+    for i in range(quarter):
+        total += np.int64(shares[i] * values[i] + s1[i] * v1[i] + s2[i] * v2[i] + s3[i] * v3[i])
+    for i in range(np.uint64(quarter), np.uint64(len(s3))):
+        total += np.int64(s3[i] * v3[i])
+    return total / _SUM_SCALE
 
 
 @kernel
 def _predict(design: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
     for i in range(len(scores)):
-        total = 0.0
-        for j in terms:
-            total += weights[np.uint64(j)] * design[i, np.uint64(j)]
-        scores[i] = total
+        scores[i] = 0
+    for j in terms:
+        weight, values = weights[j], design[j]
+        for i in range(len(scores)):
+            scores[i] += weight * values[i]
+
+
+@kernel
+def _newton_equations(design: np.ndarray, gains: np.ndarray, scores: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """The equations for these terms' weights after a Newton step from `scores`, with the right side as a last column.
+
+    The loss is smooth, and nearly the logistic one.
+    """
+    room = np.empty((3, len(scores)), np.float32)
+    curvatures, targets, weighted = room[0], room[1], room[2]
+    scale = _SUM_SCALE / _total_weight(gains)
+    for i in range(len(scores)):
+        size, inverse = abs(gains[i]), 1 / np.sqrt(1 + scores[i] * scores[i])
+        slope, curvature = (
+            0.5 * (gains[i] - size * scores[i] * inverse),
+            size * (0.5 * inverse * inverse * inverse + _LEAST_CURVATURE),
+        )
+        curvatures[i], targets[i] = scale * curvature, scale * (curvature * scores[i] + slope)
+    matrix = np.empty((len(terms), len(terms) + 1))
+    for j in range(len(terms)):
+        values = design[terms[j]]
+        for i in range(len(scores)):
+            weighted[i] = curvatures[i] * values[i]
+        for k in range(j + 1):
+            matrix[j, k] = matrix[k, j] = _sum_of_products(weighted, design[terms[k]]) + (j == k) * _RIDGE
+        matrix[j, len(terms)] = _sum_of_products(targets, values)
+    return matrix
 
 
 @kernel
@@ -184,24 +229,11 @@ def _select(
 
     Returns the number of places that it filled in `order`, which starts with the constant.
     """
-    width = design.shape[1] - 1
-    products, total = np.zeros((width, width + 1), np.float32), 0.0
-    for i in range(len(scores)):
-        slope, curvature = _slope_and_curvature(scores[i], gains[i])
-        curvature += 0.01 * abs(gains[i])
-        row, total = design[i], total + abs(gains[i])
-        row[width] = scores[i] + slope / curvature
-        for j in range(width):
-            factor, target = np.float32(curvature) * row[j], products[j]
-            for k in range(width + 1):
-                target[k] += factor * row[k]
-    matrix = np.empty((width, width + 1))
-    for j in range(width):
-        for k in range(width + 1):
-            matrix[j, k] = products[j, k] + (j == k) * _RIDGE * total
+    width = len(design)
+    matrix = _newton_equations(design, gains, scores, np.arange(width))
     used = np.zeros(width, np.bool_)
     for chosen in range(most + 1):
-        best, pivot = 1e-9 * total, -1 if chosen else 0
+        best, pivot = 1e-9, -1 if chosen else 0
         for j in range(width if chosen else 0):
             if not used[j] and matrix[j, j] > 0 and matrix[j, width] ** 2 / matrix[j, j] > best:
                 best, pivot = matrix[j, width] ** 2 / matrix[j, j], j
@@ -239,33 +271,13 @@ def _newton(
     design: np.ndarray, gains: np.ndarray, terms: np.ndarray, weights: np.ndarray, scores: np.ndarray, steps: np.int64
 ) -> None:
     """Improves the weights of these terms in place."""
-    size = len(terms)
     _predict(design, terms, weights, scores)
-    matrix, row = np.empty((size, size + 1)), np.empty(size + 1)
     for _ in range(steps):
-        total = 0.0
-        for j in range(size):
-            for k in range(size + 1):
-                matrix[j, k] = 0
-        for i in range(len(scores)):
-            slope, curvature = _slope_and_curvature(scores[i], gains[i])
-            curvature += 0.01 * abs(gains[i])
-            total += abs(gains[i])
-            for j in range(size):
-                row[j] = design[i, np.uint64(terms[j])]
-            for j in range(size):
-                matrix[j, size] += slope * row[j]
-                for k in range(j + 1):
-                    matrix[j, k] += curvature * row[j] * row[k]
-        for j in range(size):
-            matrix[j, j] += _RIDGE * total
-            matrix[j, size] -= _RIDGE * total * weights[terms[j]]
-            for k in range(j):
-                matrix[k, j] = matrix[j, k]
-        for j in range(size):
+        matrix = _newton_equations(design, gains, scores, terms)
+        for j in range(len(terms)):
             _sweep(matrix, j)
-        for j in range(size):
-            weights[terms[j]] += matrix[j, size]
+        for j in range(len(terms)):
+            weights[terms[j]] = matrix[j, len(terms)]
         _predict(design, terms, weights, scores)
 
 

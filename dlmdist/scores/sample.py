@@ -175,15 +175,9 @@ class CodedSample:
     @cached_property
     def standardised(self) -> Standardised:
         lines = np.flatnonzero(~self.lines.unordered)
-        probes = self.values[lines, :_PROBE_ROWS].astype(np.float64)
-        present = ~np.isnan(probes)
-        counts = np.maximum(present.sum(axis=1), 1)
-        centres = np.where(present, probes, 0).sum(axis=1) / counts
-        gaps = np.where(present, probes - centres[:, None], 0)
-        ranges = gaps.max(axis=1) - gaps.min(axis=1)
+        centres, deviations, ranges = _line_moments(self.values, lines, min(len(self.labels), _PROBE_ROWS))
         varied = ranges > np.maximum(1e-12 * np.abs(centres), 1e-150)  # or a ratio of two scales could overflow
-        deviations = np.sqrt(np.square(gaps[varied] / ranges[varied, None]).sum(axis=1) / counts[varied])
-        deviations *= ranges[varied]
+        deviations = deviations[varied]
         if alike := share_a_unit(ranges[varied]):  # a pixel that is seldom lit must not be blown up
             deviations = np.hypot(deviations, np.quantile(deviations, 0.9) / 2)
         matrix = standardise(self.values, lines[varied], centres[varied], 1 / deviations)
@@ -199,6 +193,23 @@ def share_a_unit(ranges: np.ndarray) -> bool:
     """Whether columns with these ranges look like pixels, or the coordinates of an embedding."""
     ranges = ranges[ranges > 0]
     return len(ranges) > 0 and bool(ranges.max() <= 3 * np.median(ranges))
+
+
+@kernel
+def _line_moments(values: np.ndarray, lines: np.ndarray, rows: int) -> np.ndarray:
+    """Each line's mean, standard deviation and range on the first rows, without its missing values."""
+    moments = np.zeros((3, len(lines)))
+    for place in range(len(lines)):
+        count, origin, total, squares, low, high = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for value in values[lines[place], :rows]:
+            if value == value:
+                origin = origin if count else value  # so that a large offset does not cancel
+                gap, count = value - origin, count + 1
+                total, squares, low, high = total + gap, squares + gap * gap, min(low, gap), max(high, gap)
+        mean = total / max(1, count)
+        moments[0, place], moments[2, place] = origin + mean, high - low
+        moments[1, place] = np.sqrt(squares / max(1, count) - mean * mean)
+    return moments
 
 
 @kernel

@@ -95,7 +95,8 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         if start is None and dice.random() < _START_FROM_A_ROW:
             start = cls._towards_one_row(slot, is_long)
 
-        rows = _LONG_ROWS if is_long else int(np.clip(_SHORT_ROW_SHARE * len(slot.gains.rows), *_SHORT_ROWS))
+        fewest, most = _SHORT_ROWS
+        rows = _LONG_ROWS if is_long else int(min(max(_SHORT_ROW_SHARE * len(slot.gains.rows), fewest), most))
         weights = np.zeros(len(standard.columns)) if start is None else start._in_standard_units(standard)
         gains = (slot.gains if start is None else start._nearest_the_cut(slot, rows)).thinned(rows, dice.random())
         if min(gains.sides()) == 0:
@@ -127,7 +128,7 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         distances = np.abs(self.scores(slot.sample, rows) - self.threshold)
         probes = np.sort(distances[:: len(rows) // 200 + 1])
         share = max(slot.dice.uniform(*_NEAR_SHARES), min(fewest / 5 / len(rows), 0.999))
-        near = distances <= probes[int(share * len(probes))]
+        near = np.flatnonzero(distances <= probes[int(share * len(probes))])
         return Gains(rows[near], values[near])
 
     @classmethod

@@ -44,9 +44,8 @@ _HOPELESS = 0.9
 
 def redrawn_rows(first_sample: int, lines: int, readable: int) -> int:
     """The size of the samples that are drawn from the codes."""
-    return max(
-        first_sample, min(_SAMPLE_GROWTH * first_sample, _SAMPLE_CELLS // max(1, lines), int(_SAMPLE_SHARE * readable))
-    )
+    most = min(_SAMPLE_GROWTH * first_sample, _SAMPLE_CELLS // max(1, lines), int(_SAMPLE_SHARE * readable))
+    return max(first_sample, most)
 
 
 @dataclass(frozen=True)

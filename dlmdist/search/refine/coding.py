@@ -136,9 +136,9 @@ def _coded_sample(
 
 def by_column(features: Any, columns: np.ndarray) -> np.ndarray:
     """Some columns by all rows: bytes if the features are, and else float64."""
-    values = np.empty((len(columns), features.shape[0]), np.uint8 if features.dtype == np.uint8 else np.float64)
     if not is_dense(features):
-        return np.ascontiguousarray(features[:, columns].T.toarray())
+        return np.asarray(features[:, columns].T.toarray(order="C"))
+    values = np.empty((len(columns), features.shape[0]), np.uint8 if features.dtype == np.uint8 else np.float64)
     for start in range(0, values.shape[1], 512):  # so that the transposition stays in the cache
         rows = features[start : start + 512]
         values[:, start : start + 512] = (rows if len(columns) == rows.shape[1] else dense_columns(rows, columns)).T
