@@ -32,6 +32,9 @@ _FIRST_ROUNDS = 14
 _SCREENINGS, _RESCREENED_EFFORT = 3, 0.4
 """The columns of a wide table are chosen at most this often, each time for what the list has yet to explain.
 The search then goes on with this share of its effort."""
+_DIFFUSE_COLUMNS, _DIFFUSE_EFFORT = 32, 0.4
+"""If one test needs this many of those columns to tell two classes apart, as on text, more search only fits noise.
+The columns are not chosen again, and the search goes on with this share of its effort."""
 _FULL_LENGTH_PRICE = 0.02
 """With `select="none"`, tests cost this share of their price."""
 _SMALL_TABLE_NAT_PRICE = 0.5
@@ -91,7 +94,7 @@ class _Result(NamedTuple):
 class _Refinement:
     def __init__(self, problem: Problem, geometry: Geometry, coding: Coding) -> None:
         self.problem, self.geometry, self.coding, self.runner = problem, geometry, coding, problem.runner
-        self.schedule = _schedule(problem)
+        self.schedule, self._is_screened = _schedule(problem), 0 < coding.columns < problem.book.columns
         problem.progress("coding the sample", 0, None)
         self.sample = self._first_sample = self._coded(np.zeros(len(problem.labels), int), ())
 
@@ -136,9 +139,9 @@ class _Refinement:
 
     def _on_sample(self, objective: Objective) -> _Result:
         state = self._refine(objective, (), 0)
-        for screening in range(1, _SCREENINGS if 0 < self.coding.columns < self.problem.book.columns else 1):
+        for screening in range(1, _SCREENINGS if self._is_screened else 1):
             before = state.best
-            if not self.runner.call(_has_errors, self.sample, objective, before.rules):
+            if self._is_diffuse(before) or not self.runner.call(_has_errors, self.sample, objective, before.rules):
                 break
             self.sample = self._coded(
                 self.runner.call(_deciding_rules, self.sample, objective, before.rules), before.rules
@@ -159,12 +162,20 @@ class _Refinement:
         )
         rows = problem.book.sample * max(1, self.coding.columns // 16)
         is_shared = rows >= (_SHARED_ROWS_ON_WORKERS if runner.client else _SHARED_ROWS_ON_THREADS)
-        while not state.is_done(schedule):
+
+        def schedule_at(state: SearchState) -> Schedule:
+            return schedule.going_on(_DIFFUSE_EFFORT) if self._is_diffuse(state.best) else schedule
+
+        while not state.is_done(schedule_at(state)):
             problem.progress("refining", state.round, schedule.rounds)
-            arguments = (self.sample, objective, schedule, state, seed)
+            arguments = (self.sample, objective, schedule_at(state), state, seed)
             state = refine_round(*arguments, runner) if is_shared else runner.call(refine_round, *arguments)
-            checkpoint.save(state, final=state.is_done(schedule))
+            checkpoint.save(state, final=state.is_done(schedule_at(state)))
         return state
+
+    def _is_diffuse(self, scored: ScoredList) -> bool:
+        longest = max((len(test.named_columns) for tests in scored.rules for test in tests), default=0)
+        return self._is_screened and self.problem.book.classes == 2 and longest >= _DIFFUSE_COLUMNS
 
     def _on_all_rows(self, objective: Objective, start: ScoredList) -> ScoredList:
         problem = self.problem
