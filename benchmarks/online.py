@@ -25,7 +25,11 @@ from dlmdist.online.runs import LearnerRun, LearningTask
 from dlmdist.settings.online import PerceptronSettings
 
 SLOW_PEER_ROWS = 50_000
-RIDGE_SHAPES = ((300_000, 20), (1_000_000, 5), (1_000_000, 32), (100_000, 100), (20_000, 500), (20_000, 8))
+RIDGE_SHAPES = (
+    *((rows, 8) for rows in (20_000, 50_000, 100_000, 200_000)),
+    *((rows, 20) for rows in (50_000, 100_000, 300_000)),
+    *((1_000_000, 5), (1_000_000, 32), (100_000, 100), (20_000, 500)),
+)
 WIDE_FIT = """
 import resource, numpy as np, psutil
 from dlmdist import PNormPerceptron

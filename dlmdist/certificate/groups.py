@@ -49,7 +49,7 @@ class Groups:
         return 1 / np.bincount(self.index)[self.index]
 
 
-class _Sample(NamedTuple):
+class _RowSample(NamedTuple):
     """The distinct rows with the smallest hashes."""
 
     hashes: np.ndarray
@@ -63,7 +63,7 @@ class BlockSurvey(NamedTuple):
     """How often each occurs, or None if each occurrence is listed."""
     id_hashes: np.ndarray
     """The hashes of ids that lie in the surveyed range."""
-    sample: _Sample | None
+    sample: _RowSample | None
     """None for a short table, which is read again if it turns out to have repeats."""
 
 
@@ -95,7 +95,7 @@ def _group_hashes(block: Block) -> np.ndarray:
     return block.groups
 
 
-def _sample_block(block: Block, hashes: np.ndarray | None = None) -> _Sample:
+def _sample_block(block: Block, hashes: np.ndarray | None = None) -> _RowSample:
     hashes = hash_rows(block) if hashes is None else hashes
     size = _sample_size(block)
     for share in (2 * size / max(len(block), 1), 1):  # twice as many as needed will do, unless many rows repeat
@@ -103,20 +103,20 @@ def _sample_block(block: Block, hashes: np.ndarray | None = None) -> _Sample:
         smallest, first = np.unique(hashes[candidates], return_index=True)
         if len(smallest) >= size or share >= 1:
             break
-    return _Sample(smallest[:size], replace(block.take(candidates[first[:size]]), ids=None))
+    return _RowSample(smallest[:size], replace(block.take(candidates[first[:size]]), ids=None))
 
 
 def _sample_size(block: Block) -> int:
     return int(np.clip(_SAMPLE_CELLS // max(block.features.shape[1], 1), *_SAMPLE_ROWS))
 
 
-def _joint_sample(first: _Sample, second: _Sample) -> _Sample:
+def _joint_sample(first: _RowSample, second: _RowSample) -> _RowSample:
     hashes, at = np.unique(np.concatenate([first.hashes, second.hashes]), return_index=True)
     size = _sample_size(first.rows)
-    return _Sample(hashes[:size], join([first.rows, second.rows]).take(at[:size]))
+    return _RowSample(hashes[:size], join([first.rows, second.rows]).take(at[:size]))
 
 
-def _merged(surveys: Iterable[BlockSurvey]) -> tuple[np.ndarray, bool, _Sample | None]:
+def _merged(surveys: Iterable[BlockSurvey]) -> tuple[np.ndarray, bool, _RowSample | None]:
     """How often each distinct surveyed row occurs (or nothing, if none repeats), whether ids repeat, and the sample."""
     pieces, sample = [], None
     for survey in surveys:  # only one sample of rows is kept at a time
@@ -136,7 +136,7 @@ def _merged(surveys: Iterable[BlockSurvey]) -> tuple[np.ndarray, bool, _Sample |
     return repeats[distinct != 0], share_ids, sample
 
 
-def _find_copies(dataset: Dataset, repeats: np.ndarray, sample: _Sample | None) -> np.ndarray | None:
+def _find_copies(dataset: Dataset, repeats: np.ndarray, sample: _RowSample | None) -> np.ndarray | None:
     """Each row's number among the originals, or None if the repeats are natural."""
     # A table that was stacked on itself has only multiples of some count, whatever its natural repeats.
     stacked = int(np.gcd.reduce(repeats)) if len(repeats) >= _FEWEST_STACKED_ROWS else 1
@@ -147,7 +147,7 @@ def _find_copies(dataset: Dataset, repeats: np.ndarray, sample: _Sample | None) 
     return _copies(hashes) if has_copies else _stacked_copies(hashes, stacked)
 
 
-def _exceed_chance(repeats: np.ndarray, sample: _Sample | None, dataset: Dataset) -> bool:
+def _exceed_chance(repeats: np.ndarray, sample: _RowSample | None, dataset: Dataset) -> bool:
     """Whether far more distinct rows repeat than their near misses predict."""
     if not (repeated := np.count_nonzero((repeats > 1) & ~_is_usual(repeats))):
         return False

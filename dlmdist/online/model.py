@@ -15,11 +15,11 @@ Grouping = Literal["groups", "id", "copies"]
 """Why rows were taken to belong together."""
 
 
-class _Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A part of a model file."""
+class _ModelPart(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """It cannot change, and a file with unknown fields is refused."""
 
 
-class Array(_Record, frozen=True):
+class Array(_ModelPart, frozen=True):
     """Little-endian float64 numbers in row order. JSON holds them in base 64, so they come back exactly."""
 
     shape: tuple[int, ...]
@@ -42,7 +42,7 @@ class Array(_Record, frozen=True):
         return np.frombuffer(self.data, dtype="<f8").reshape(self.shape).copy()
 
 
-class Encoding(_Record, frozen=True):
+class Encoding(_ModelPart, frozen=True):
     """How a row becomes a vector: (x - centres) * scales with 0 where missing, then a 0 or 1 for each category."""
 
     centres: Array
@@ -53,14 +53,14 @@ class Encoding(_Record, frozen=True):
     """Whether a last 1 follows. With a kernel, that 1 is added to the kernel's value."""
 
 
-class Kernel(_Record, frozen=True):
+class Kernel(_ModelPart, frozen=True):
     name: Literal["rbf", "poly"]
     gamma: float
     degree: int
     coef0: float
 
 
-class OnlineCertificate(_Record, frozen=True):
+class OnlineCertificate(_ModelPart, frozen=True):
     risk: float
     """The bound on the error rate, or on the mean squared error against clipped targets."""
     delta: float
@@ -83,7 +83,7 @@ class OnlineCertificate(_Record, frozen=True):
     """With groups, `risk` bounds the mean loss over the rows of a new group."""
 
 
-class HistoryPoint(_Record, frozen=True):
+class HistoryPoint(_ModelPart, frozen=True):
     """A point in the pass."""
 
     rows: int
@@ -94,7 +94,7 @@ class HistoryPoint(_Record, frozen=True):
     """The best bound for a hypothesis saved here, or None where none was."""
 
 
-class Hypothesis(_Record, frozen=True):
+class Hypothesis(_ModelPart, frozen=True):
     kind: Literal["iterate", "running average", "average"]
     """The weights after `rows` rows; their mean up to there; or Theorem 2's mean of clipped predictions."""
     rows: int
@@ -104,8 +104,8 @@ class Hypothesis(_Record, frozen=True):
     """How many of the encoding's categories it knows. A stream adds more as they come."""
 
 
-class Candidate(_Record, frozen=True):
-    """A hypothesis that goes on being tested while a stream in random order lasts."""
+class TestedHypothesis(_ModelPart, frozen=True):
+    """A candidate for the certificate, with its price and its loss on the rows that came after it."""
 
     hypothesis: Hypothesis
     nats: float
@@ -114,7 +114,7 @@ class Candidate(_Record, frozen=True):
     loss: float
 
 
-class FirstRows(_Record, frozen=True):
+class FirstRows(_ModelPart, frozen=True):
     """The rows of a stream that is still too short to fix the encoding. They are never saved."""
 
     cells: Array
@@ -123,12 +123,12 @@ class FirstRows(_Record, frozen=True):
     categories: tuple[str, ...]
 
 
-class LearnerState(_Record, frozen=True):
+class LearnerState(_ModelPart, frozen=True):
     """What a learner needs to go on from its last row."""
 
     arrays: dict[str, Array]
     cumulative_loss: float
-    candidates: tuple[Candidate, ...] = ()
+    candidates: tuple[TestedHypothesis, ...] = ()
     looks: int = 0
     """How many certificates `partial_fit` has issued."""
     stream_nats: float = 0.0
@@ -136,7 +136,7 @@ class LearnerState(_Record, frozen=True):
     first_rows: FirstRows | None = None
 
 
-class OnlineModel(_Record, frozen=True, tag_field="model", tag="online", weakref=True):
+class OnlineModel(_ModelPart, frozen=True, tag_field="model", tag="online", weakref=True):
     learner: Literal["perceptron", "ridge"]
     schema: Schema
     classes: tuple[Label, ...]

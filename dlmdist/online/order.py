@@ -20,14 +20,13 @@ from dlmdist.online.model import Grouping
 KEY_BITS = 62
 CHECKPOINT_SHARES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96)
 _KEPT_KEYS = 1 << 22  # the keys of a longer table are drawn again whenever they are needed
-_KEYS_AT_ONCE = 1 << 16
-_MOST_BIN_BITS = 16
+_KEYS_AT_ONCE = 1 << 16  # so many are counted at a time, within the cache
+_MOST_BIN_BITS = 16  # so many first bits of a key give its bin, in the longest tables
 
 
 @dataclass(frozen=True)
 class RowOrder:
-    seed: int | None
-    """None for the stored order."""
+    seed: int
     rows: int
     """How many rows are learnt."""
     set_aside: int
@@ -51,8 +50,8 @@ class RowOrder:
     def keys_after(self, learnt: Sequence[int] | np.ndarray) -> np.ndarray:
         """For each number of rows learnt, the key from which on rows had not been learnt."""
         ranks = np.asarray(learnt, np.int64)
-        if self.seed is None or self.row_keys is not None:
-            return ranks * (1 if self.seed is None else _spacing(self.rows))
+        if self.row_keys is not None:
+            return ranks * _spacing(self.rows)
         # The keys may be too many to sort. One pass counts them in bins, and a second collects the bins that matter.
         bits, counts = self._key_histogram
         bins = np.searchsorted(np.cumsum(counts), np.maximum(ranks, 1))
@@ -83,16 +82,14 @@ class RowOrder:
         return (self.keys(at, min(_KEYS_AT_ONCE, self.rows - at)) for at in range(0, self.rows, _KEYS_AT_ONCE))
 
 
-def keys_of(seed: int | None, start: int, rows: int) -> np.ndarray:
-    """The keys of consecutive independent rows. Without a seed they keep the stored order."""
-    if seed is None:
-        return np.arange(start, start + rows, dtype=np.int64)
+def keys_of(seed: int, start: int, rows: int) -> np.ndarray:
+    """The keys of consecutive independent rows."""
     keys = random_stream(seed, "draw").advance(start).random_raw(rows)
     keys >>= np.uint64(64 - KEY_BITS)
     return keys.view(np.int64)
 
 
-def order_rows(rows: int, seed: int | None, *, needs_head: bool) -> RowOrder:
+def order_rows(rows: int, seed: int, *, needs_head: bool) -> RowOrder:
     """The order of independent rows."""
     set_aside = head_size(rows) * needs_head
     return RowOrder(seed, rows, set_aside, _checkpoints(rows, set_aside))

@@ -123,29 +123,25 @@ def squared_error(gram: np.ndarray, weights: np.ndarray) -> float:
 
 
 @summing_leaf
-def add_losses(
-    rows: Rows,
-    shares: np.ndarray,
-    path: np.ndarray,
-    tested: np.ndarray,
-    limits: tuple[float, float],
-    totals: np.ndarray,
-) -> None:
-    """Adds to `totals[step]` the clipped squared error of `path[step]`, the row's share, and that share of the clipped
-    squared error of each row of `tested`. A weight after those of the features is an intercept."""
-    (features, centres, scales, targets, steps), (low, high) = rows, limits
-    width = len(centres)
-    for k in range(len(tested)):
-        for i in range(len(features)):
-            step, online, score = steps[i], 0.0, 0.0
-            for j in range(width):
-                value = (features[i, j] - centres[j]) * scales[j]
-                value = value if value == value else 0.0
-                online += path[step, j] * value
-                score += tested[k, j] * value
-            if path.shape[1] > width:
-                online, score = online + path[step, width], score + tested[k, width]
-            if k == 0:
-                totals[step, 0] += (min(max(online, low), high) - targets[i]) ** 2
-                totals[step, 1] += shares[i]
-            totals[step, 2 + k] += shares[i] * (min(max(score, low), high) - targets[i]) ** 2
+def _clipped_loss(rows: Rows, i: int, weights: np.ndarray, limits: tuple[float, float]) -> float:
+    """A weight after those of the features is an intercept."""
+    features, centres, scales, targets, _ = rows
+    score = weights[-1] if len(weights) > len(centres) else 0.0
+    for j in range(len(centres)):
+        value = (features[i, j] - centres[j]) * scales[j]
+        score += weights[j] * (value if value == value else 0.0)
+    return (min(max(score, limits[0]), limits[1]) - targets[i]) ** 2
+
+
+@kernel
+def losses(
+    rows: Rows, shares: np.ndarray, path: np.ndarray, tested: np.ndarray, limits: tuple[float, float]
+) -> np.ndarray:
+    """For each step, the on-line loss, the rows' total share, and the loss of each row of `tested` by those shares."""
+    steps, totals = rows[-1], np.zeros((len(path), 2 + len(tested)))
+    for i in range(len(steps)):
+        totals[steps[i], 0] += _clipped_loss(rows, i, path[steps[i]], limits)
+        totals[steps[i], 1] += shares[i]
+        for k in range(len(tested)):
+            totals[steps[i], 2 + k] += shares[i] * _clipped_loss(rows, i, tested[k], limits)
+    return totals

@@ -6,7 +6,7 @@ A second pass measures the losses. A row's on-line loss is that of the weights b
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -56,6 +56,49 @@ class _Steps:
             yield rows, (read_only(encoder(features[rows])), *unchanged, targets[rows], steps[rows])
 
 
+class _Sums(NamedTuple):
+    counts: np.ndarray
+    """Each step's number of rows."""
+    grams: np.ndarray
+    """For each step, the Gram matrix of all rows up to its end."""
+    clipped: int
+
+
+class _SteppedRun(LearnerRun):
+    def __init__(self, steps: _Steps, sums: _Sums, alpha: float) -> None:
+        super().__init__(steps.task, alpha)
+        self._stops, self._sums, self.clipped = steps.stops, sums, sums.clipped
+        self.path = np.zeros((len(steps.stops), steps.task.encoder.width))
+        """The weights before each step."""
+
+    def solve(self) -> bool:
+        """Finds the weights, and the candidates' losses before clipping. Returns False if rounding would spoil them."""
+        stops, grams, width = self._stops, self._sums.grams, self.task.encoder.width
+        lower, after = np.zeros((width + 1, width)), np.zeros_like(self.path)
+        if not all(kernels.solve(grams[step], self.parameter, lower, after[step]) for step in range(len(stops))):
+            return False
+        self.path[1:], totals = after[:-1], np.cumsum(self._sums.counts[:, None] * after, axis=0)
+        self.learner.restore({"factor": lower.T, "sums": np.array([after[-1], totals[-1]])}, None, stops[-1])
+        for rows in self.task.checkpoints:
+            self.save(rows, after[stops.index(rows)], totals[stops.index(rows)] / rows)
+        for index, candidate in enumerate(self.candidates):
+            rows, weights = candidate.hypothesis.rows, candidate.hypothesis.weights.values[0]
+            loss = kernels.squared_error(grams[-1], weights) - kernels.squared_error(grams[stops.index(rows)], weights)
+            self.candidates[index] = replace(candidate, rows=stops[-1] - rows, loss=max(loss, 0.0))
+        return True
+
+    def note_losses(self, indexes: Sequence[int], totals: np.ndarray) -> None:
+        """`totals` are those of `kernels.losses` for these candidates."""
+        counted = np.array(self._stops) > self.task.set_aside
+        losses, counts = np.cumsum(totals[:, 0] * counted).tolist(), np.cumsum(self._sums.counts * counted).tolist()
+        self.loss = losses[-1]
+        for stop, loss, count in zip(self._stops, losses, counts, strict=True):
+            self.mean_losses[stop] = loss / count if count else None
+        for column, index in enumerate(indexes, 2):
+            later = totals[self._stops.index(self.candidates[index].hypothesis.rows) + 1 :].sum(axis=0).tolist()
+            self.candidates[index] = replace(self.candidates[index], rows=later[1], loss=later[column])
+
+
 def first_rows(dataset: Dataset, order: RowOrder) -> Block:
     """The rows that are set aside, as they are stored, without shuffling the others."""
     return join(dataset.map(_rows_below, dataset.runner.hold(tuple, (order, order.keys_after([order.set_aside])))))
@@ -71,44 +114,22 @@ def learn_in_steps(
 ) -> tuple[LearnerRun, int] | None:
     """The best run and its best candidate's index, or None if Gram matrices would lose too many digits."""
     steps = _Steps(task, order)
-    counts, grams, clipped = _sum_products(dataset, steps, progress)
-    runs = [LearnerRun(task, alpha) for alpha in task.settings.grid]
-    paths = dict(
-        zip(runs, Runner(local=True).map(_solve, [(run, steps.stops, counts, grams) for run in runs]), strict=True)
-    )
-    if any(path is None for path in paths.values()):
+    sums = _sum_products(dataset, steps, progress)
+    runs = [_SteppedRun(steps, sums, alpha) for alpha in task.settings.grid]
+    if not all(Runner(local=True).map(_SteppedRun.solve, [(run,) for run in runs])):
         return None
     progress("Certifying", 0, None)
-
-    def measure(measured: Sequence[LearnerRun], indexes: Sequence[int]) -> None:
-        """Gives these runs their on-line losses, and these of their candidates the clipped loss on later rows."""
-        first_steps = [steps.stops.index(runs[0].candidates[index].hypothesis.rows) + 1 for index in indexes]
-        tested = [np.vstack([run.candidates[index].hypothesis.weights.values for index in indexes]) for run in measured]
-        shared = steps, [(paths[run], weights) for run, weights in zip(measured, tested, strict=True)]
-        by_block = dataset.map(_block_losses, dataset.runner.hold(tuple, shared))
-        counted = np.array(steps.stops) > task.set_aside
-        for run, totals in zip(measured, np.sum(by_block, axis=0), strict=True):
-            losses, rows = np.cumsum(totals[:, 0] * counted).tolist(), np.cumsum(counts * counted).tolist()
-            run.loss, run.clipped = losses[-1], clipped
-            run.mean_losses = {
-                at: loss / n if n else None for at, loss, n in zip(steps.stops, losses, rows, strict=True)
-            }
-            for column, (index, first) in enumerate(zip(indexes, first_steps, strict=True), 2):
-                later, loss = totals[first:, [1, column]].sum(axis=0).tolist()
-                run.candidates[index] = replace(run.candidates[index], rows=later, loss=loss)
-
     # Every candidate is paid for, so anything may guide the choice among them. The Gram matrices cost no pass.
     if order.grouping is None:
         run, index = best_checkpoint(runs)
-        measure([run], [index])
+        _measure(dataset, steps, [run], [index])
         if task.bound(run.candidates[index]) >= _CLIPPING_MATTERS * min(run.bounds.values()):
             return run, index
-    measure(runs, range(len(runs[0].candidates)))
+    _measure(dataset, steps, runs, range(len(runs[0].candidates)))
     return best_checkpoint(runs)
 
 
-def _sum_products(dataset: Dataset, steps: _Steps, progress: Progress) -> tuple[np.ndarray, np.ndarray, int]:
-    """Each step's number of rows, the Gram matrix of all rows up to its end, and how many targets were clipped."""
+def _sum_products(dataset: Dataset, steps: _Steps, progress: Progress) -> _Sums:
     task, runner, count = steps.task, Runner(local=True), len(steps.stops)
     width = task.encoder.width
     padded = -(-(width + 1) // 4) * 4
@@ -125,38 +146,24 @@ def _sum_products(dataset: Dataset, steps: _Steps, progress: Progress) -> tuple[
         clipped += task.count_clipped(block.labels)
         start += len(block)
     kernels.finish(counts, waiting, grams)
-    return counts, grams, clipped
+    return _Sums(counts, grams, clipped)
 
 
-def _solve(run: LearnerRun, stops: list[int], counts: np.ndarray, grams: np.ndarray) -> np.ndarray | None:
-    """The weights before each step. The run gets its candidates, with their losses before clipping."""
-    width = run.task.encoder.width
-    lower, path = np.zeros((width + 1, width)), np.zeros((len(stops) + 1, width))
-    if not all(
-        kernels.solve(gram, run.parameter, lower, weights) for gram, weights in zip(grams, path[1:], strict=True)
-    ):
-        return None
-    totals = np.cumsum(counts[:, None] * path[1:], axis=0)
-    run.learner.restore({"factor": lower.T, "sums": np.array([path[-1], totals[-1]])}, None, stops[-1])
-    for rows in run.task.checkpoints:
-        step = stops.index(rows)
-        run.save(rows, path[step + 1], totals[step] / rows)
-    for index, candidate in enumerate(run.candidates):
-        rows, weights = candidate.hypothesis.rows, candidate.hypothesis.weights.values[0]
-        loss = kernels.squared_error(grams[-1], weights) - kernels.squared_error(grams[stops.index(rows)], weights)
-        run.candidates[index] = replace(candidate, rows=stops[-1] - rows, loss=max(loss, 0.0))
-    return path
+def _measure(dataset: Dataset, steps: _Steps, runs: list[_SteppedRun], indexes: Sequence[int]) -> None:
+    """One pass gives the runs their on-line losses, and these of their candidates the clipped loss on later rows."""
+    weights = [(run.path, np.vstack([run.candidates[at].hypothesis.weights.values for at in indexes])) for run in runs]
+    by_block = dataset.map(_block_losses, dataset.runner.hold(tuple, (steps, weights)))
+    for run, totals in zip(runs, np.sum(by_block, axis=0), strict=True):
+        run.note_losses(indexes, totals)
 
 
 def _block_losses(block: Block, start: int, shared: tuple[_Steps, list[Any]]) -> np.ndarray:
-    """For each run, the totals of `add_losses`."""
-    steps, runs = shared
+    steps, weights = shared
     assert steps.task.y_range
     low, high = (end - steps.task.offset for end in steps.task.y_range)
-    block = with_targets(block, None, steps.order.weights(start, len(block)))
-    shares = np.ones(len(block)) if block.weights is None else block.weights
-    totals = np.zeros((len(runs), len(steps.stops), 2 + len(runs[0][1])))
-    for part, rows in steps.tiles(block, start):
-        for (path, tested), total in zip(runs, totals, strict=True):
-            kernels.add_losses(rows, shares[part], path, tested, (low, high), total)
+    group_weights = steps.order.weights(start, len(block))
+    shares = np.ones(len(block)) if group_weights is None else group_weights
+    totals = np.zeros((len(weights), len(steps.stops), 2 + len(weights[0][1])))
+    for part, rows in steps.tiles(with_targets(block, None), start):
+        totals += [kernels.losses(rows, shares[part], path, tested, (low, high)) for path, tested in weights]
     return totals

@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,19 +19,20 @@ from dlmdist.online.features import Encoder, Scorer
 from dlmdist.online.kernels import add_later_losses
 from dlmdist.online.model import (
     Array,
-    Candidate,
     Grouping,
     HistoryPoint,
     Hypothesis,
     LearnerState,
     OnlineCertificate,
     OnlineModel,
+    TestedHypothesis,
 )
 from dlmdist.online.perceptron import KernelPerceptron, Perceptron
 from dlmdist.online.preparing import new_categories
 from dlmdist.online.ridge import KernelRidge, Ridge
 from dlmdist.settings.online import MAX_RIDGE_WIDTH, OnlineSettings
 
+Run = TypeVar("Run", bound="LearnerRun")
 HISTORY_POINTS = 50
 _LEARNERS = {"perceptron": (Perceptron, KernelPerceptron), "ridge": (Ridge, KernelRidge)}
 
@@ -72,7 +73,7 @@ class LearningTask:
     def count_clipped(self, labels: Any) -> int:
         return int(np.count_nonzero((labels < self.y_range[0]) | (labels > self.y_range[1]))) if self.y_range else 0
 
-    def bound(self, tested: Candidate) -> float:
+    def bound(self, tested: TestedHypothesis) -> float:
         max_loss = None if self.y_range is None and has_whole_losses(self.grouping) else self.max_loss
         return later_rows_bound(round(tested.rows), tested.loss, tested.nats, self.settings.delta, max_loss)
 
@@ -90,7 +91,7 @@ class LearnerRun:
         learner = _LEARNERS[task.settings.learner][task.encoder.kernel is not None]
         self.learner: Any = learner(task.encoder, parameter, traced)
         self.loss, self.clipped = 0.0, 0
-        self.candidates: list[Candidate] = []
+        self.candidates: list[TestedHypothesis] = []
         # The model's history, by the number of rows learnt.
         self.mean_losses: dict[int, float | None] = {}
         self.bounds: dict[int, float] = {}
@@ -112,8 +113,8 @@ class LearnerRun:
 
     def save(self, rows: int, iterate: np.ndarray, average: np.ndarray) -> None:
         """Adds the two candidates of the checkpoint after so many rows."""
-        for kind, weights in (("iterate", iterate), ("running average", average)):
-            self.candidates.append(Candidate(self.hypothesis(kind, rows, weights), self.task.checkpoints[rows], 0, 0))
+        saved = self.hypothesis("iterate", rows, iterate), self.hypothesis("running average", rows, average)
+        self.candidates += [TestedHypothesis(each, self.task.checkpoints[rows], 0.0, 0.0) for each in saved]
         if recent := self.task.recent_candidates:
             self.candidates[:-recent] = sorted(self.candidates[:-recent], key=self.task.bound)[:1]
         self._candidate_weights = []
@@ -158,7 +159,7 @@ class LearnerRun:
         self.clipped += task.count_clipped(block.labels)
         count, later_losses = float(shares.sum()), (loss for *_, totals in tests for loss in totals.tolist())
         self.candidates = [
-            Candidate(each.hypothesis, each.nats, each.rows + count, each.loss + loss)
+            TestedHypothesis(each.hypothesis, each.nats, each.rows + count, each.loss + loss)
             for each, loss in zip(self.candidates, later_losses, strict=True)
         ]
 
@@ -167,7 +168,7 @@ class LearnerRun:
             raise ValueError('the columns are so large that the weights overflow; use scale="auto", or smaller units')
         return Hypothesis(kind, rows, Array.of(np.atleast_2d(weights)), len(self.task.encoder.encoding.categories))
 
-    def certificate(self, tested: Candidate) -> OnlineCertificate:
+    def certificate(self, tested: TestedHypothesis) -> OnlineCertificate:
         return OnlineCertificate(
             risk=self.task.bound(tested),
             delta=self.task.settings.delta,
@@ -212,17 +213,16 @@ class LearnerRun:
         )
 
 
-def best_checkpoint(runs: Sequence[LearnerRun]) -> tuple[LearnerRun, int]:
+def best_checkpoint(runs: Sequence[Run]) -> tuple[Run, int]:
     """The run whose candidate has the least bound, and that candidate's index. The run notes its bounds."""
     risks = [[run.task.bound(each) for each in run.candidates] for run in runs]
     best, index = divmod(int(np.argmin(risks)), len(risks[0]))
-    runs[best].bounds = dict(
-        zip(runs[best].task.checkpoints, map(min, risks[best][::2], risks[best][1::2]), strict=True)
-    )
+    in_pairs = np.reshape(risks[best], (-1, 2))  # each checkpoint has two candidates
+    runs[best].bounds = dict(zip(runs[best].task.checkpoints, in_pairs.min(axis=1).tolist(), strict=True))
     return runs[best], index
 
 
-def _stacked(candidates: Sequence[Candidate]) -> list[tuple[int, np.ndarray]]:
+def _stacked(candidates: Sequence[TestedHypothesis]) -> list[tuple[int, np.ndarray]]:
     """Their weights, as one matrix for each number of categories known. Support rows that came later get 0."""
     stacks = []
     for categories, alike in groupby((each.hypothesis for each in candidates), lambda each: each.categories):

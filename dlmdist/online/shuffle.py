@@ -21,11 +21,11 @@ from dlmdist.engine.runner import Progress, silent
 from dlmdist.online.order import KEY_BITS, RowOrder
 from dlmdist.online.preparing import with_targets
 
-SPILL_ABOVE_BYTES = 300_000_000
-BUCKET_BYTES_ON_DISK = 64_000_000
-BUCKET_BYTES_IN_MEMORY = 4_000_000
-_MAX_BUCKETS_IN_MEMORY = 256
-_MAX_BUCKETS = 65_535
+SPILL_ABOVE_BYTES = 300_000_000  # a larger table that is not in memory already is shuffled on disk
+BUCKET_BYTES_ON_DISK = 64_000_000  # one such bucket is in memory at a time
+BUCKET_BYTES_IN_MEMORY = 4_000_000  # so that a bucket is sorted within the cache
+_MAX_BUCKETS_IN_MEMORY = 256  # each bucket takes a piece of every block
+_MAX_BUCKETS = 65_535  # a bucket's number has 16 bits
 
 Keyed = tuple[np.ndarray, Block]
 """Rows with their keys."""
@@ -42,9 +42,6 @@ def in_order(
 ) -> Generator[Block, None, None]:
     """The rows in order of key, as `with_targets` gives them. Closing it deletes any spilled rows."""
     stored = _stored(dataset, classes, order)
-    if order.seed is None:
-        yield from (block for _, block in stored)
-        return
     size = dataset.table.nbytes or 8 * dataset.rows * dataset.schema.width
     is_here = dataset.table.in_memory or (dataset.is_held and dataset.runner.client is None)
     if at_once or is_here or size <= SPILL_ABOVE_BYTES:

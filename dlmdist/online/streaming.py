@@ -4,6 +4,7 @@ import math
 import weakref
 from copy import copy
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ _CHECKPOINTS = [_HEAD << doublings for doublings in range(48)]
 _HISTORY = {round(_HEAD * 2 ** (step / 4)) for step in range(-16, 4 * 48)}
 _RECENT_CANDIDATES = 6  # these go on being tested, with the best of the earlier ones
 _FALSE_ALARM = 1e-10  # the chance that a batch of new rows is taken for old ones; a stream has very many batches
+_ROWS_FOR_THREADS = 100_000  # a block this long is sketched on a second thread while it is learnt
 _FIXED = ("kernel", "gamma", "degree", "coef0", "fit_intercept", "scale")
 _factorised: dict[int, KernelRidge] = {}
 """By the id of the model that each made, while that lives. Factorising again in every call would take cubic time."""
@@ -80,7 +82,6 @@ def extend(
     done, sketches = 0, list[RowSketch]()
     for rows in filter(len, dataset.blocks()):
         progress("Learning", done, None)
-        sketches = [combine([*sketches, sketch_block(rows, grouped=table.has_groups or certifies)])]
         block = with_targets(rows, classes, None if weights is None else weights[done : done + len(rows)])
         done += len(rows)
         if run is None or first_rows:
@@ -89,7 +90,9 @@ def extend(
             encoder = encoder_for(block.take(slice(set_aside)), schema, settings)
             settings.check_size(len(block), encoder.width, streaming=True)
             run = LearnerRun(task_for(encoder, set_aside), parameter)
-        run.learn(block)
+        runner = Runner(1 if len(rows) < _ROWS_FOR_THREADS else None, local=True)
+        _, sketch = runner.map(call, [(run.learn, block), (sketch_block, rows, None, table.has_groups or certifies)])
+        sketches = [combine([*sketches, sketch])]
     if run is None or not done:
         raise ValueError("the table has no rows")
     extended = replace(_model(model, run, first_rows), sketch=_joint_sketch(model, sketches[0], certifies))

@@ -1,8 +1,11 @@
 """`fit`: one pass over a whole table, and the conversion of that pass into a certified hypothesis."""
 
+import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,26 +13,27 @@ from msgspec.structs import replace
 
 from dlmdist.certificate import online as bounds
 from dlmdist.certificate.overlap import sketch_rows, survey_rows
-from dlmdist.data.blocks import Block, Table, join
+from dlmdist.data.blocks import Block, Part, Table, join
 from dlmdist.engine.blas import serial_blas
 from dlmdist.engine.dataset import Dataset
 from dlmdist.engine.runner import Progress, Runner, silent
 from dlmdist.online.comparators import least_mistake_bound
 from dlmdist.online.kernels import add_later_losses
-from dlmdist.online.model import Candidate, OnlineCertificate, OnlineModel
+from dlmdist.online.model import OnlineCertificate, OnlineModel, TestedHypothesis
 from dlmdist.online.order import RowOrder, order_groups, order_rows
-from dlmdist.online.preparing import encoder_for, needs_head, range_of, two_classes
+from dlmdist.online.preparing import encoder_for, needs_head, range_of, two_classes, with_targets
 from dlmdist.online.ridge_steps import first_rows, learn_in_steps
 from dlmdist.online.runs import HISTORY_POINTS, LearnerRun, LearningTask, best_checkpoint
 from dlmdist.online.shuffle import in_order, split_head
 from dlmdist.settings.online import OnlineSettings
 
-_TESTING_TASKS = 16  # of the penalised choice; a fixed number, so that threads cannot change how losses are added
+_UNSPLIT_BYTES = 16 << 20  # up to this size, a task for each part of a table costs more than threads gain
+_TESTING_TASKS = 16  # so many tasks test the penalised choice; a fixed number, so that threads change no sum
 
 
 class _Choice(NamedTuple):
     run: LearnerRun
-    tested: Candidate
+    tested: TestedHypothesis
     certificate: OnlineCertificate
 
 
@@ -39,11 +43,11 @@ def train(table: Table, settings: OnlineSettings, *, workdir: Any = None, progre
         raise ValueError("rows in stored order give no certificate to choose by, so a grid needs shuffle=True")
     if workdir is not None and "://" in str(workdir):
         raise ValueError(f"workdir must be a folder on this machine, not {workdir}")
-    dataset = Dataset(table, Runner())
+    dataset = Dataset(_unsplit(table), Runner())
     classes = two_classes(dataset.class_counts[0]) if settings.learner == "perceptron" else None
     settings.check_size(dataset.rows, table.schema.width)
     has_head = needs_head(table.schema, settings)
-    order = order_rows(dataset.rows, settings.random_state if settings.shuffle else None, needs_head=has_head)
+    order = order_rows(dataset.rows, settings.random_state, needs_head=has_head)
     groups, sketch = survey_rows(dataset) if settings.fit_certifies else (None, sketch_rows(dataset))
     if groups:  # the paper's theorems need a new independent draw at every row
         order = order_groups(groups, settings.random_state, needs_head=has_head, one_row_each=settings.traced)
@@ -54,6 +58,21 @@ def train(table: Table, settings: OnlineSettings, *, workdir: Any = None, progre
     return replace(model, sketch=sketch)
 
 
+def _unsplit(table: Table) -> Table:
+    """A small table in memory as one part."""
+    if not table.in_memory or table.nbytes is None or table.nbytes > _UNSPLIT_BYTES:
+        return table
+    sizes: list[Any] = [part.rows for part in table.parts]
+    read = partial(_read_parts, [(part.read, len(part.sources)) for part in table.parts])
+    sources = tuple(source for part in table.parts for source in part.sources)  # Dask must see those that are lazy
+    return dataclasses.replace(table, parts=(Part(read, read, sources, None if None in sizes else sum(sizes)),))
+
+
+def _read_parts(readers: list[tuple[Any, int]], *sources: Any) -> Iterator[Block]:
+    remaining = iter(sources)
+    return (block for read, count in readers for block in read(*islice(remaining, count)))
+
+
 def _learn(
     dataset: Dataset,
     settings: OnlineSettings,
@@ -62,17 +81,21 @@ def _learn(
     workdir: Any,
     progress: Progress,
 ) -> OnlineModel:
-    if classes is None and not settings.kernel and settings.select == "checkpoint" and order.seed is not None:
+    shuffles = settings.shuffle or order.grouping is not None
+    if shuffles and classes is None and not settings.kernel and settings.select == "checkpoint":
         task = _task(first_rows(dataset, order), dataset, settings, None, order)
         if best := learn_in_steps(dataset, task, order, progress):
             return _model(_checkpoint(*best))
     at_once = settings.traced or settings.kernel is not None  # these keep the rows anyway
-    with closing(in_order(dataset, classes, order, at_once=at_once, workdir=workdir, progress=progress)) as ordered:
+    if shuffles:
+        ordered = in_order(dataset, classes, order, at_once=at_once, workdir=workdir, progress=progress)
+    else:
+        ordered = (with_targets(block, classes) for block in dataset.blocks())
+    with closing(ordered):
         head, blocks = split_head(ordered, order.set_aside)
         kept = list(blocks) if settings.traced else []
-        runs = _run_grid(
-            dataset.runner, _task(head, dataset, settings, classes, order), kept or blocks, order, progress
-        )
+        task = _task(head, dataset, settings, classes, order)
+        runs = _run_grid(dataset.runner, task, kept or blocks, order, progress)
     if not settings.fit_certifies:
         return runs[0].model(None)
     progress("Certifying", 0, None)
@@ -165,16 +188,15 @@ def _penalized(run: LearnerRun, rows: Block, order: RowOrder) -> _Choice:
     later, losses = len(rows) - times, np.sum(Runner(local=True).map(_later_losses, jobs), axis=0)
     nats = math.log(run.counted) + _run_nats(run.task.settings)
 
-    def tested(index: int) -> Candidate:
+    def tested(index: int) -> TestedHypothesis:
         hypothesis = run.hypothesis("iterate", int(times[index]), weights[index])
-        return Candidate(hypothesis, nats, float(later[index]), float(losses[index]))
+        return TestedHypothesis(hypothesis, nats, float(later[index]), float(losses[index]))
 
     shown = np.searchsorted(times, order.checkpoints, side="right") - 1
     run.bounds = {int(times[index]): run.task.bound(tested(index)) for index in shown}
     best = tested(int(bounds.penalized_estimates(losses, later, *_paper_terms(run)).argmin()))
-    return _Choice(
-        run, best, replace(run.certificate(best), paper=bounds.penalized_bound(run.loss, *_paper_terms(run)))
-    )
+    paper = bounds.penalized_bound(run.loss, *_paper_terms(run))
+    return _Choice(run, best, replace(run.certificate(best), paper=paper))
 
 
 def _later_losses(run: LearnerRun, rows: Block, tiles: list[slice], times: np.ndarray, weights: np.ndarray) -> Any:
@@ -195,9 +217,8 @@ def _with_margin_bound(choice: _Choice, rows: Block) -> _Choice:
 
 def _average(run: LearnerRun) -> _Choice:
     hypothesis = run.hypothesis("average", run.learner.seen, _counted_path(run)[1])
-    tested = Candidate(hypothesis, _run_nats(run.task.settings), run.counted, run.loss)
+    tested = TestedHypothesis(hypothesis, _run_nats(run.task.settings), run.counted, run.loss)
     most_loss = bounds.ridge_loss_bound(run.learner.least_loss, run.learner.log_determinant, run.task.max_loss)
     risk, eigenvalue_bound = (bounds.average_bound(loss, *_paper_terms(run)) for loss in (run.loss, most_loss))
-    return _Choice(
-        run, tested, replace(run.certificate(tested), risk=risk, paper=risk, eigenvalue_bound=eigenvalue_bound)
-    )
+    certificate = replace(run.certificate(tested), risk=risk, paper=risk, eigenvalue_bound=eigenvalue_bound)
+    return _Choice(run, tested, certificate)

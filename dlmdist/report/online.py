@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import msgspec
@@ -80,14 +81,14 @@ def training(model: OnlineModel) -> OnlineModel:
     return model
 
 
+@dataclass(frozen=True)
 class OnlineScorer:
     """A row's outcome is its score."""
 
-    def __init__(self, model: OnlineModel) -> None:
-        self._model = model
+    model: OnlineModel
 
     def outcomes(self, features: Any) -> np.ndarray:
-        return scores(self._model, features)
+        return scores(self.model, features)
 
     def class_places(self, outcomes: np.ndarray) -> np.ndarray:
         return (outcomes > 0).astype(np.intp)
@@ -99,8 +100,7 @@ class OnlineScorer:
         return False
 
 
-def scorer(model: OnlineModel) -> OnlineScorer:
-    return OnlineScorer(model)
+scorer = OnlineScorer
 
 
 def explanations(model: OnlineModel) -> NoReturn:

@@ -50,6 +50,13 @@ def test_any_split_and_any_saving_gives_the_same_last_iterate(learner, cuts, tmp
     )
 
 
+def test_a_batch_that_is_long_enough_for_two_threads_gives_the_result_of_short_ones():
+    X, y = noisy_plane(120_000, columns=2)
+    whole = PNormPerceptron().partial_fit(X, y).model_
+    halves = PNormPerceptron().partial_fit(X[:60_000], y[:60_000]).partial_fit(X[60_000:], y[60_000:]).model_
+    assert whole == halves
+
+
 def test_sparse_batches_give_the_dense_result():
     X, y = noisy_plane(500)
     model = PNormPerceptron().partial_fit(X[:50], y[:50]).partial_fit(sparse.csr_array(X[50:]), y[50:])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,6 +177,15 @@ def test_files_buckets_and_spilling_do_not_change_the_model(tmp_path, spilling, 
     monkeypatch.setattr(shuffle, "BUCKET_BYTES_IN_MEMORY", 1000)
     assert PNormPerceptron().fit(frame, "label").model_ == expected
     assert PNormPerceptron(random_state=1).fit(frame, "label").model_.hypothesis != expected.hypothesis
+
+
+def test_reading_a_small_table_as_one_part_does_not_change_the_model(monkeypatch):
+    X, y = noisy_plane(8000, columns=100)
+    assert len(open_table(X, y).parts) > 1
+    expected = PNormPerceptron().fit(X, y).model_
+    assert PNormPerceptron().fit(X, da.from_array(y, 3000)).model_ == expected
+    monkeypatch.setattr("dlmdist.online.training._UNSPLIT_BYTES", 0)
+    assert PNormPerceptron().fit(X, y).model_ == expected
 
 
 def test_spilled_rows_are_private_and_are_deleted_after_an_interruption(tmp_path, spilling):
