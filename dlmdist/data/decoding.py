@@ -1,7 +1,6 @@
 """From what a piece loads to a block. This runs on the workers."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 from dlmdist.data import cells, dates, labels
 from dlmdist.data.blocks import Block
 from dlmdist.data.categories import category_codes, spelt
+from dlmdist.data.cells import CellError
 from dlmdist.data.numbers import numbers
 from dlmdist.data.schema import DATE_PARTS, Schema
 from dlmdist.data.source import Source, columns_of
@@ -66,18 +66,14 @@ class BlockReader:
             return iter([Block(np.empty((len(given["labels"]), 0)), **given)])
         return replace(self, features=self.features[:0], roles=roles).read(given, *arguments)
 
-    @contextmanager
-    def _naming(self, column: int, rows: np.ndarray) -> Iterator[None]:
-        """Adds the file, the row and the column to the error for a bad cell."""
-        try:
-            yield
-        except cells.CellError as error:
-            before = self.rows_before() if callable(self.rows_before) else self.rows_before
-            row = int(rows[error.row]) + 1
-            place = f"{row} of {before}" if isinstance(before, str) else row + before
-            title = repr(self.source.names[column]) if self.source.names else column + 1
-            advice = error.training_advice if self.training else ""
-            raise ValueError(f"{self.source.prefix}row {place}, column {title} {error.problem}{advice}") from None
+    def _error(self, error: CellError, column: int, rows: np.ndarray) -> ValueError:
+        """The error for a bad cell, with its file, row and column."""
+        before = self.rows_before() if callable(self.rows_before) else self.rows_before
+        row = int(rows[error.row]) + 1
+        place = f"{row} of {before}" if isinstance(before, str) else row + before
+        title = repr(self.source.names[column]) if self.source.names else column + 1
+        advice = error.training_advice if self.training else ""
+        return ValueError(f"{self.source.prefix}row {place}, column {title} {error.problem}{advice}")
 
     def _block(self, loaded: Any, rows: np.ndarray, given: dict[str, Any]) -> Block:
         """`rows` are the positions in the piece of the rows that were loaded."""
@@ -85,8 +81,10 @@ class BlockReader:
         others = columns_of(loaded, list(self.roles.values())) if is_matrix else loaded[len(loaded) - len(self.roles) :]
         roles = {role: cells.whole(cells.without(each, markers)) for role, each in zip(self.roles, others, strict=True)}
         if "labels" in roles:
-            with self._naming(self.roles["labels"], rows):
+            try:
                 found = labels.from_column(roles.pop("labels"), self.label_type, self.source.decimal)
+            except CellError as error:
+                raise self._error(error, self.roles["labels"], rows) from None
             has_label, block.labels, block.label_names = found
             if not has_label.all():
                 rows, block.unlabelled = rows[has_label], int(np.sum(~has_label))
@@ -101,7 +99,7 @@ class BlockReader:
         for name, values in given.items():
             setattr(block, name, values if name == "label_names" else values[rows])
         for role, column in roles.items():
-            with self._naming(self.roles[role], rows):
+            try:
                 if role == "id":
                     names, positions = cells.distinct(column)
                     block.ids = np.array([*names, ""], dtype=object)[positions]
@@ -111,6 +109,8 @@ class BlockReader:
                     block.groups = labels.group_hashes(column)
                 elif self.position is not None:
                     block.groups = labels.group_hashes(column, self.position + rows)
+            except CellError as error:
+                raise self._error(error, self.roles[role], rows) from None
         return block
 
     def _from_columns(self, loaded: Any, rows: np.ndarray, categories: dict[float, str]) -> np.ndarray:
@@ -129,7 +129,7 @@ class BlockReader:
             some = read[first : first + _STRIP_COLUMNS].tolist()
             for line, feature in enumerate(some):
                 column = cells.without(columns[first + line], schema.missing)
-                with self._naming(self.features[feature], rows):
+                try:
                     if feature in categorical:
                         texts, positions = spelt(column, schema, feature, self.known.get(feature, ()))
                         strip[line] = category_codes(texts, positions, categories)
@@ -137,6 +137,8 @@ class BlockReader:
                         strip[line] = dates.seconds(column, day_first[feature])
                     else:
                         strip[line] = numbers(column, self.source.decimal, units.get(feature))
+                except CellError as error:
+                    raise self._error(error, self.features[feature], rows) from None
             out[:, slice(first, first + len(some)) if len(read) == len(self.features) else some] = strip[: len(some)].T
         if categorical:
             out[:, list(categorical.difference(read.tolist()))] = np.nan
@@ -172,7 +174,7 @@ class BlockReader:
             return
         at = int(bad.argmax())
         row, feature = divmod(at, features.shape[1]) if is_dense else (features.tocoo().row[at], features.indices[at])
-        with self._naming(self.features[feature], rows):
-            if np.isnan(values[at]):
-                raise cells.CellError(row, "is missing (NaN), but a precomputed matrix needs every distance")
-            raise cells.CellError(row, "holds an infinite value (infinity); replace it by a number or a missing value")
+        problem = "holds an infinite value (infinity); replace it with a number or a missing value"
+        if np.isnan(values[at]):
+            problem = "is missing (NaN), but a precomputed matrix needs every distance"
+        raise self._error(CellError(row, problem), self.features[feature], rows)

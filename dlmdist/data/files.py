@@ -86,7 +86,7 @@ class File:
                 f"{self.name} is not {self.encoding or 'UTF-8'} throughout; save it so, or train with --encoding"
             ) from None
         except (ValueError, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-            if getattr(error, "errno", None) or str(error).startswith(self.name):
+            if getattr(error, "errno", None) or str(error).startswith(f"{self.name} "):
                 raise
             raise ValueError(f"{self.name} cannot be read: {' '.join(str(error).splitlines())[:300]}") from None
         finally:
@@ -101,8 +101,12 @@ class File:
     def check_unchanged(self) -> None:
         if self.data is not None:
             return
-        self.system.invalidate_cache(self.path)
-        now = self.system.info(self.path)
+        if self.is_local:  # fsspec would take several times as long, which shows with thousands of files
+            status = os.stat(self.path)
+            now = {"size": status.st_size, "mtime": status.st_mtime, "created": status.st_ctime}
+        else:
+            self.system.invalidate_cache(self.path)
+            now = self.system.info(self.path)
         # Another node may have its own copy, with other dates, if that was made before the file was listed.
         is_elsewhere = self.is_local and platform.node() != self.listed_on
         is_copy = is_elsewhere and now["size"] == self.size and now["created"] < self.listed_at
