@@ -77,6 +77,14 @@ class Options:
         return not all(KINDS[name].anchor_signs for name in self.kind_names)
 
 
+def check_settings(settings: ListSettings) -> None:
+    """Raises ValueError for settings that do not go together on any table."""
+    greedy = _is_greedy(settings)
+    _kinds(settings, greedy, greedy)
+    _methods(settings, greedy, 0, None)
+    _metric_params(settings.metric, settings.metric_params or {}, 1)
+
+
 def resolve(
     settings: ListSettings, schema: Schema, classes: np.ndarray, rows: int, groups: Groups | None = None
 ) -> Options:

@@ -67,6 +67,7 @@ def train(
     settings = list_settings(context.params)
     options.check_output(output, data)
 
+    from dlmdist.certificate.options import check_settings
     from dlmdist.data.opening import open_table
     from dlmdist.engine.clusters import connect
     from dlmdist.engine.dataset import Dataset
@@ -76,6 +77,7 @@ def train(
     from dlmdist.search import training
     from dlmdist.storage.model_file import write_model
 
+    check_settings(settings)  # before a cluster starts, or `submit` queues the job
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
         reading = options.read_settings(**context.params)
         table = open_table(options.source(data), label, reading, precomputed=metric == "precomputed")

@@ -10,8 +10,10 @@ from dlmdist.scores.compiled import kernel
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import AnchorPool
 
-_CODES = 33
+_CODES, _PROBE_ROWS = 33, 48
+"""A difference of distances gets this many bins, placed by about this many rows."""
 _TURNS = 3
+"""How often a proposal moves one of its anchors."""
 
 
 class Halfspace(AnchoredTest, frozen=True, kw_only=True, tag="halfspace"):
@@ -57,18 +59,22 @@ def _best_partner(pool: AnchorPool, gains: Gains, fixed: int, allowed: np.ndarra
 @kernel
 def _difference_codes(codes: np.ndarray, values: np.ndarray, rows: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """Codes for each anchor's distance less the fixed one, over 2.5 mean deviations on either side of the mean."""
-    width = len(values)
-    gaps, means, spreads = np.empty((len(rows), width)), np.zeros(width), np.full(width, 1e-300)
-    for i in range(len(rows)):
+    width, probes = len(values), range(0, len(rows), len(rows) // _PROBE_ROWS + 1)
+    means, scales = np.zeros(width), np.full(width, 1e-300)
+    for i in probes:
         for s in range(width):
-            gaps[i, s] = values[s, codes[rows[i], s]] - fixed[i]
-            means[s] += gaps[i, s] / len(rows)
-    for i in range(len(rows)):
+            means[s] += (values[s, codes[rows[i], s]] - fixed[i]) / len(probes)
+    for i in probes:
         for s in range(width):
-            spreads[s] += abs(gaps[i, s] - means[s]) / len(rows)
-    out = np.zeros((len(rows), codes.shape[1]), np.uint8)
+            scales[s] += abs(values[s, codes[rows[i], s]] - fixed[i] - means[s])
+    for s in range(width):
+        scales[s] = _CODES / 5 * len(probes) / scales[s]
+    out, gaps = np.zeros((len(rows), codes.shape[1]), np.uint8), np.empty(width)
     for i in range(len(rows)):
+        row, own = codes[rows[i]], out[i]
         for s in range(width):
-            place = _CODES / 2 + (gaps[i, s] - means[s]) / spreads[s] * (_CODES / 5)
-            out[i, s] = np.uint8(place if 1 < place < _CODES - 1 else _CODES - 1 if place > 1 else 1)
+            gaps[s] = values[s, row[s]] - fixed[i]
+        for s in range(width):
+            place = _CODES / 2 + (gaps[s] - means[s]) * scales[s]
+            own[s] = np.int32(min(place, _CODES - 1.0) if place > 1 else 1.0)
     return out

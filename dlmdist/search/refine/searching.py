@@ -8,7 +8,7 @@ import numpy as np
 from dlmdist.certificate.list_code import list_code
 from dlmdist.certificate.options import FOLDS
 from dlmdist.certificate.tails import binomial_bound
-from dlmdist.engine.runner import Held
+from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.workdir import Checkpoint, fingerprint
 from dlmdist.rules.decision_list import Trial
 from dlmdist.rules.kinds import KINDS
@@ -26,13 +26,14 @@ from dlmdist.search.refine.recall import recall_ladder
 from dlmdist.search.refine.sharding import shard_recipe
 
 _SHARED_ROWS_ON_THREADS, _SHARED_ROWS_ON_WORKERS = 40_000, 20_000
-"""On a smaller sample, a round takes less time than sharing it out. Rows count once for every 16 columns."""
+"""On a smaller sample, a round takes less time than sharing it out, and threads only wait for each other.
+Rows count once for every 16 columns."""
 _FIRST_ROUNDS = 14
 """On a long table, the first sample gets at most this many rounds."""
 _SCREENINGS, _RESCREENED_EFFORT = 3, 0.4
 """The columns of a wide table are chosen at most this often, each time for what the list has yet to explain.
 The search then goes on with this share of its effort."""
-_DIFFUSE_COLUMNS, _DIFFUSE_EFFORT = 32, 0.4
+_DIFFUSE_COLUMNS, _DIFFUSE_EFFORT = 32, 0.6
 """If one test needs this many of those columns to tell two classes apart, as on text, more search only fits noise.
 The columns are not chosen again, and the search goes on with this share of its effort."""
 _FULL_LENGTH_PRICE = 0.02
@@ -95,6 +96,8 @@ class _Refinement:
     def __init__(self, problem: Problem, geometry: Geometry, coding: Coding) -> None:
         self.problem, self.geometry, self.coding, self.runner = problem, geometry, coding, problem.runner
         self.schedule, self._is_screened = _schedule(problem), 0 < coding.columns < problem.book.columns
+        rows = problem.book.sample * max(1, coding.columns // 16)
+        self._is_shared = rows >= (_SHARED_ROWS_ON_WORKERS if self.runner.client else _SHARED_ROWS_ON_THREADS)
         problem.progress("coding the sample", 0, None)
         self.sample = self._first_sample = self._coded(np.zeros(len(problem.labels), int), ())
 
@@ -160,8 +163,6 @@ class _Refinement:
         state: SearchState = checkpoint.load(SearchState) or SearchState.at(
             runner.call(score, self.sample, objective, rules)
         )
-        rows = problem.book.sample * max(1, self.coding.columns // 16)
-        is_shared = rows >= (_SHARED_ROWS_ON_WORKERS if runner.client else _SHARED_ROWS_ON_THREADS)
 
         def schedule_at(state: SearchState) -> Schedule:
             return schedule.going_on(_DIFFUSE_EFFORT) if self._is_diffuse(state.best) else schedule
@@ -169,7 +170,7 @@ class _Refinement:
         while not state.is_done(schedule_at(state)):
             problem.progress("refining", state.round, schedule.rounds)
             arguments = (self.sample, objective, schedule_at(state), state, seed)
-            state = refine_round(*arguments, runner) if is_shared else runner.call(refine_round, *arguments)
+            state = refine_round(*arguments, runner) if self._is_shared else runner.call(refine_round, *arguments)
             checkpoint.save(state, final=state.is_done(schedule_at(state)))
         return state
 
@@ -198,7 +199,8 @@ class _Refinement:
         self.problem.progress("cross-validating", 0, None)
         schedule, seed = self.schedule.going_on(_CV_EFFORT), self.problem.options.seed
         jobs = [(self.sample, objective, schedule, fold, seed) for fold in range(FOLDS)]
-        return _CV_PRICES[int(np.sum(self.runner.map(_fold_losses, jobs), axis=0).argmin())]
+        runner = self.runner if self.runner.client or self._is_shared else Runner(1, local=True)
+        return _CV_PRICES[int(np.sum(runner.map(_fold_losses, jobs), axis=0).argmin())]
 
     def recall_ladder(self, positive: int, share: float) -> Shortlist:
         problem, objective = self.problem, self.objectives()[0]

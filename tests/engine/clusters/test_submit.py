@@ -117,6 +117,8 @@ class TestBeforeTheQueue:
             (["--", *TRAIN, "--delta", "7"], "delta"),
             (["--", *TRAIN, "--metric", "euclid"], "metric"),
             (["--", *TRAIN, "--penalty", "high"], "penalty"),
+            (["--", *TRAIN, "--kinds", "tree"], "tree"),
+            (["--", *TRAIN, "--max-tests", "2", "--search", "greedy"], "more than one test"),
             (["--", *TRAIN, "--workdir", "data.csv/work"], "data.csv is not a folder"),
             (["--", *TRAIN, "--workers", "2", "--scheduler-file", "s.json"], "only one of"),
             (["--", "predict", "absent.json", "data.csv"], "absent.json"),
