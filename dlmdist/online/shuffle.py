@@ -123,7 +123,8 @@ def _merge(pieces: Iterable[Keyed]) -> Block:
 
 
 def _take(block: Block, rows: np.ndarray) -> Block:
-    if not isinstance(block.features, np.ndarray) or block.labels is None or block.weights is not None:
+    """On narrow rows, NumPy's take is several times as fast as indexing."""
+    if not isinstance(block.features, np.ndarray) or block.labels is None:
         return block.take(rows)
-    # On narrow rows, take is several times as fast as indexing.
-    return Block(block.features.take(rows, axis=0), block.labels[rows], categories=block.categories)
+    weights = None if block.weights is None else block.weights[rows]
+    return Block(block.features.take(rows, axis=0), block.labels[rows], categories=block.categories, weights=weights)
