@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.scores import overlaps, sums
+from dlmdist.scores import sums
+from dlmdist.scores.sparse_sums import sparse_sums
 
 _FORMS = {
     "euclidean": sums.SQUARES,
@@ -63,10 +64,11 @@ class Metric:
         if is_dense(features):
             used = features if len(self.columns) == features.shape[1] else features[:, self.columns]
             return np.multiply(used, self.factors, order="C")
-        scaled = features.copy()
-        factors = self.scales[scaled.indices]
-        scaled.data = np.where(factors == 0, 0.0, scaled.data * factors)  # a missing value there must not count either
-        return scaled
+        values = features.data.astype(np.float64, copy=False)
+        if (self.scales != 1).any():
+            factors = self.scales[features.indices]
+            values = np.where(factors == 0, 0.0, values * factors)  # a missing value there must not count either
+        return type(features)((values, features.indices, features.indptr), features.shape)
 
     def between(
         self, anchors: Any, features: Any, rows: np.ndarray | None = None, *, rough: bool = False
@@ -85,18 +87,11 @@ class Metric:
             total = sums.dense_sums(self.form, scaled, features, rows, self.columns, self.factors, self.mismatch)
         else:
             anchors = type(features)(anchors)
-            total = self._sparse_sums(
-                self.scaled(anchors), self.scaled(features if rows is None else features[rows]), rough
-            )
+            chosen = features if rows is None else features[rows]
+            total = sparse_sums(self.form, self.scaled(anchors), self.scaled(chosen), rough)
         if self.form == sums.PRODUCTS:
             return self.from_products(total, self.squared_norms(anchors), self.squared_norms(features, rows))
         return self.from_squares(total)
-
-    def _sparse_sums(self, anchors: Any, features: Any, rough: bool) -> np.ndarray:
-        pays = anchors.shape[0] * features.nnz > anchors.shape[1]  # for an index with an entry for every column
-        if rough or (pays and overlaps.is_exact(self.form, anchors.data, features.data)):
-            return overlaps.overlap_sums(self.form, anchors.shape[0], *_csr(anchors.tocsc()), *_csr(features))
-        return sums.sparse_sums(self.form, *_csr(anchors), *_csr(features))
 
     def from_squares(self, total: np.ndarray) -> np.ndarray:
         if self.name == "rbf":
@@ -118,8 +113,8 @@ class Metric:
 
     def squared_norms(self, features: Any, rows: np.ndarray | None = None) -> np.ndarray:
         if not is_dense(features):
-            starts, _, values = _csr(self.scaled(features if rows is None else features[rows]))
-            return sums.self_products(starts, values)
+            scaled = self.scaled(features if rows is None else features[rows])
+            return sums.self_products(scaled.indptr.astype(np.int64), scaled.data)
         rows = np.arange(len(features)) if rows is None else rows
         norms = np.empty(len(rows))
         step = max(1, _CELLS_AT_ONCE // features.shape[1])
@@ -129,7 +124,3 @@ class Metric:
             starts = np.arange(len(scaled) + 1) * scaled.shape[1]
             norms[start : start + step] = sums.self_products(starts, scaled.ravel())
         return norms
-
-
-def _csr(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data

@@ -96,35 +96,6 @@ def dense_sums(
 
 
 @kernel
-def sparse_sums(
-    form: int,
-    anchor_starts: np.ndarray,
-    anchor_columns: np.ndarray,
-    anchor_values: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-) -> np.ndarray:
-    """The same sums for two CSR matrices. Columns where both are zero add nothing, so the bits are the same."""
-    out = np.empty((len(anchor_starts) - 1, len(starts) - 1))
-    for r in range(len(starts) - 1):
-        for a in range(len(anchor_starts) - 1):
-            i, i_end, k, k_end = starts[r], starts[r + 1], anchor_starts[a], anchor_starts[a + 1]
-            total = 0.0
-            while i < i_end and k < k_end:
-                in_row, in_anchor = columns[i] <= anchor_columns[k], anchor_columns[k] <= columns[i]
-                total += term(form, values[i] if in_row else 0.0, anchor_values[k] if in_anchor else 0.0)
-                i += in_row
-                k += in_anchor
-            for rest in range(i, i_end):
-                total += term(form, values[rest], 0.0)
-            for rest in range(k, k_end):
-                total += term(form, 0.0, anchor_values[rest])
-            out[a, r] = total
-    return out
-
-
-@kernel
 def self_products(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Each row's product with itself, for rows laid end to end."""
     out = np.zeros(len(starts) - 1)

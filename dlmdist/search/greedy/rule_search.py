@@ -17,13 +17,12 @@ from dlmdist.search.greedy import tuning
 from dlmdist.search.greedy.kernels.rounds import TIE
 from dlmdist.search.greedy.layout import CENTRES, WorkLayout, lay_out
 from dlmdist.search.greedy.precomputed import store_matrix
-from dlmdist.search.greedy.worker.partition import BestRules, Partition, RuleRequest
+from dlmdist.search.greedy.worker.partition import BestRules, GreedyWorker, Partition, RuleRequest
 from dlmdist.search.greedy.worker.rows import SearchOrder
-from dlmdist.search.greedy.worker.state import GreedyWorker, start_worker
-from dlmdist.search.greedy.worker.symmetry import code_both_ways
+from dlmdist.search.greedy.worker.symmetry import code_both_ways, has_products
 from dlmdist.search.problem import Problem
 
-_CODES_FORMAT = 1
+_CODES_FORMAT = 2
 """It goes up whenever a distance could get another code."""
 _MOST_STEPS = 50
 """The most reports of progress while the codes are computed."""
@@ -80,7 +79,7 @@ class RuleSearch:
             key = fingerprint(_CODES_FORMAT, self._key, book.pool, each.bins)
             shape, chunks = (each.padded // TILE, book.sample, TILE), (each.panel_scores // TILE, each.block_rows, TILE)
             matrices[anchors] = ScoreMatrix.open(workdir, key, shape, chunks)
-        self._worker = self.runner.replicate(start_worker, *self._data, layout, matrices)
+        self._worker = self.runner.replicate(GreedyWorker, *self._data, layout, matrices)
         self._partitions = Shards(self.runner, Partition, [(self._worker, at) for at in range(layout.partitions)])
         if CENTRES in matrices:
             self._code_by_symmetry(matrices[CENTRES].stored)
@@ -102,16 +101,11 @@ class RuleSearch:
             return
         square = centres.block_rows == centres.panel_scores
         reachable = square if stored else runner.client is None and centres.keeps_codes
-        if not reachable or not runner.call(GreedyWorker.has_products, self._worker):
+        if not reachable or not runner.call(has_products, self._worker):
             return
         targets = None if stored else reduce(or_, self._partitions.ask(Partition.hand_out_codes))
-        step = tuning.PRODUCTS_PER_TASK
-        jobs = [
-            (self._worker, panel, range(start, min(start + step, panel + 1)), targets)
-            for panel in range(centres.panels)
-            for start in range(0, panel + 1, step)
-        ]
-        batch = 16 * runner.threads
+        jobs = [(self._worker, panel, other, targets) for panel in range(centres.panels) for other in range(panel + 1)]
+        batch = tuning.PRODUCTS_PER_STEP * runner.threads
         for start in range(0, len(jobs), batch):
             self.problem.progress("computing distances", start, len(jobs))
             runner.map(code_both_ways, jobs[start : start + batch])

@@ -39,12 +39,10 @@ STRIP_ROWS = 2048
 """The rows that are transposed at once, so that they stay in the cache."""
 THREADED_TERMS = 1 << 26
 """A table of distances is computed on all of a worker's threads if its sums have this many terms."""
-BY_COLUMN_ANCHORS = 16
-"""From this many anchors, sparse distances are quicker to sum by columns than by merging rows."""
 COLUMNS_PER_READ = 40
 """A distance over this many columns takes about as long as reading its code from the work folder."""
-PRODUCTS_PER_TASK = 5
-"""The products of two panels that one task makes."""
+PRODUCTS_PER_STEP = 64
+"""The products of two panels that a thread makes between two reports of progress."""
 CODES_PER_STEP = 1 << 28
 """The codes that a partition computes between two reports of progress."""
 
@@ -54,8 +52,6 @@ BINS_BY_ROWS = ((128, 32), (1024, 64), (8192, 128), (65535, 192), (float("inf"),
 HISTOGRAM_COUNTS = 1 << 27
 """Scores get fewer bins if one run's histograms would have more counts than this."""
 PROBES_PER_BIN, LOG_PROBES = 8, 256
-"""The fewest probes for quantile bins and for logarithmic ones."""
+"""The probes for quantile bins and for logarithmic ones."""
 FAR_PROBES = 16
 """Logarithmic bins also probe this many outlying rows, so that they reach into a heavy tail."""
-PROBE_CELLS = 1 << 22
-"""Few scores get more probes, up to this many cells in all, or eight times as many from a table."""

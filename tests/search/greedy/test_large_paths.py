@@ -17,11 +17,10 @@ from search.greedy.test_oracle import SHAPES, cases
 
 from dlmdist.certificate import options
 from dlmdist.engine.clusters import limits
+from dlmdist.scores import sparse_sums
 from dlmdist.scores.metric import Metric
 from dlmdist.search.greedy import layout, rule_search, tuning
-from dlmdist.search.greedy.kernels import bins, exact
-from dlmdist.search.greedy.kernels.products import BinnedCentres, EuclideanProducts
-from dlmdist.search.greedy.kernels.sparse import sums_by_column
+from dlmdist.search.greedy.kernels import bins, exact, products
 from dlmdist.search.greedy.worker import candidates
 
 
@@ -57,7 +56,7 @@ def test_wide_rows_use_each_product_twice(monkeypatch, tmp_path, shape, resident
         SHAPES[shape](X), y, ("ball", "hole", "threshold"), (1.0, math.inf), max_rules=5, constrained=not resident
     )
     case.check(case.fit(workdir=tmp_path if stored else None))
-    assert len(mirrored) == 3 * (resident or stored)
+    assert len(mirrored) == 6 * (resident or stored)
 
 
 @pytest.mark.parametrize("columns", [1, 5, 300])
@@ -68,13 +67,16 @@ def test_codes_from_products_equal_codes_of_exact_distances(shape, columns):
     metric, rows, centres = Metric("euclidean", {}, columns), np.arange(1500), np.arange(128)
     distances = metric.between(X[centres], X)
     maps = bins.log_maps(distances[:, :256], np.zeros(128), 1500, 254)
-    expected, found = np.empty((2, 2, 1500, 64), np.uint8)
+    expected, found, mirrored = np.empty((3, 2, 1500, 64), np.uint8)
     bins.log_codes(distances, maps, 254, expected)
-    products = EuclideanProducts(metric, X, rows)
-    binned = BinnedCentres(centres, maps, 254)
-    products.codes(binned, rows, found)
-    assert np.array_equal(products.codes_of_one(binned.take(slice(70, 71))), expected[1, :, 6])
+    data = products.product_rows(metric, X, rows)
+    binned, one = products.binned_centres(data, centres, maps, 254), np.empty((1, 1500, 1), np.uint8)
+    products.product_codes(data, binned, rows, found)
+    products.code_by_centres(data, data.centred[centres] @ data.centred.T, binned, rows, mirrored, 0)
+    products.product_codes(data, products.binned_centres(data, centres[70:71], maps[70:71], 254), rows, one)
+    assert np.array_equal(one.ravel(), expected[1, :, 6])
     assert np.array_equal(found, expected)
+    assert np.array_equal(mirrored, expected)
     assert (np.diff(expected[0, distances[0].argsort(), 0].astype(int)) >= 0).all()
 
 
@@ -82,7 +84,7 @@ def test_codes_from_products_equal_codes_of_exact_distances(shape, columns):
 @pytest.mark.parametrize("tables", [False, True])
 def test_sparse_rows(monkeypatch, tables, metric):
     force(monkeypatch, resident=False, tables=tables)
-    monkeypatch.setattr(tuning, "BY_COLUMN_ANCHORS", 2)
+    monkeypatch.setattr(sparse_sums, "_BY_COLUMN_ANCHORS", 2)
     monkeypatch.setattr("dlmdist.engine.sample._DENSE_CELLS", 0)
     X, y = blobs(50, 70)
     case = Case(np.where(X > 1, X, 0), y, KINDS, metric=metric, max_rules=4)
@@ -131,7 +133,7 @@ def test_sparse_sums_by_column_have_the_bits_of_dense_distances(name, density):
     random = np.random.default_rng(0)
     X = random.normal(size=(300, 400)) ** 5 * (random.random((300, 400)) < density)
     metric, anchors = Metric(name, {}, 400), random.permutation(300)[:200]
-    found = sums_by_column(metric.form, csc_array(X), anchors, 250)
+    found = metric.between(csr_array(X[anchors]), csr_array(X[:250]))
     assert np.array_equal(found, metric.between(X[anchors], X[:250]))
 
 
@@ -158,7 +160,6 @@ def test_sparse_columns_get_the_codes_of_dense_ones():
     X = random.choice([0, 0, 0, 0, -1.5, 2, np.nan, *random.normal(size=5)], size=(90, 128))
     maps, matrix = bins.quantile_edges(X[:30].T, 12, True), csc_array(X)
     expected, found = np.empty((2, 2, 90, 64), np.uint8)
-    table = exact.ScoreTable(X.T.copy(), np.column_stack([np.arange(128), np.full(128, exact.NO_TERM)]))
-    bins.edge_codes(table, np.arange(90), maps, 12, True, expected)
+    bins.edge_codes(X.T.copy(), maps, 12, True, expected)
     bins.sparse_edge_codes((matrix.indptr, matrix.indices, matrix.data), maps, 12, found)
     assert np.array_equal(found, expected)

@@ -4,7 +4,6 @@ import numpy as np
 
 from dlmdist.scores.compiled import kernel, leaf
 from dlmdist.scores.histogram import TILE
-from dlmdist.search.greedy.kernels.exact import NO_TERM, ScoreTable
 
 _ONE = 0x3F800000
 """The bits of 1 as a float32."""
@@ -86,26 +85,22 @@ def quantile_edges(probes: np.ndarray, bins: int, single_valued: bool) -> np.nda
 
 
 @kernel
-def edge_codes(
-    table: ScoreTable, rows: np.ndarray, maps: np.ndarray, bins: int, single_valued: bool, out: np.ndarray
-) -> None:
-    """Write the codes of these rows under the table's scores, whose edges are `maps`.
+def edge_codes(values: np.ndarray, maps: np.ndarray, bins: int, single_valued: bool, out: np.ndarray) -> None:
+    """Write the codes of `values`, which is scores by rows, in the bins whose edges are `maps`.
 
     The rows take each step of the binary search together, so that none waits for the one before.
     """
-    scores, places = np.empty(len(rows)), np.empty(len(rows), np.uint64)
-    for s in range(len(table.terms)):
-        first, second = table.values[table.terms[s, 0]], table.values[table.terms[s, 1]]
-        edges, tile, alone = maps[s], out[s // TILE], table.terms[s, 1] == NO_TERM
-        for i in range(len(rows)):
-            scores[i], places[i] = first[np.uint64(rows[i])] - (0.0 if alone else second[np.uint64(rows[i])]), 0
+    places = np.empty(values.shape[1], np.uint64)
+    for s in range(len(values)):
+        scores, edges, tile = values[s], maps[s], out[s // TILE]
+        places.fill(0)
         step = np.uint64(len(edges) >> 1)
         while step:
             probed = edges[step - np.uint64(1) :]
-            for i in range(len(rows)):
+            for i in range(len(scores)):
                 places[i] += step & -np.uint64(probed[places[i]] < scores[i])
             step >>= np.uint64(1)
-        for i in range(len(rows)):
+        for i in range(len(scores)):
             code = 2 * np.int64(places[i]) + (edges[places[i]] == scores[i]) if single_valued else np.int64(places[i])
             tile[i, np.uint64(s % TILE)] = code if scores[i] == scores[i] else bins
 
@@ -114,7 +109,7 @@ def edge_codes(
 def sparse_edge_codes(columns: tuple[np.ndarray, ...], maps: np.ndarray, bins: int, out: np.ndarray) -> None:
     """Do the same for the columns of a CSC matrix, with single-valued bins. The code of zero is found only once."""
     starts, rows, values = columns
-    for s in range(len(starts) - 1):
+    for s in range(len(starts) - 1 if out.size else 0):
         out[s // TILE, 0, s % TILE] = _single_valued_code(0.0, maps[s], bins)
     for tile in out:
         for r in range(1, len(tile)):

@@ -44,15 +44,12 @@ class Update(NamedTuple):
 
 
 class _Sums(NamedTuple):
-    """Room for the running sums over the bins of one tile. The first three are outputs by scores."""
+    """Room for the running sums over the bins of one tile. The first two are outputs by scores."""
 
     best: np.ndarray
     total: np.ndarray
-    last_step: np.ndarray
-    """How far the sum may run before it would cover a protected row wrongly."""
     costs: np.ndarray
     in_bin: np.ndarray
-    wanted: np.ndarray
 
 
 @kernel
@@ -118,11 +115,11 @@ def count(codes: np.ndarray, update: Update, live: np.ndarray, tiles: np.ndarray
 
 @fused_leaf
 def _add_bin(
-    sums: tuple[Single, Single], good: int, bad: int, weights: tuple[Single, Single, Single], allowed: bool
+    sums: tuple[Single, Single], good: int, bad: int, weights: tuple[Single, Single, Single]
 ) -> tuple[Single, Single]:
     """Advance the best and the total by one bin. Any bad row in it could be a border with the good rows before it."""
     (best, total), (gain_inside, gain, cost) = sums, weights
-    bound = total + gain_inside * Single(good) if allowed & (bad > 0) else Single(0)
+    bound = total + gain_inside * Single(good) if bad > 0 else Single(0)
     return bound if bound > best else best, total + gain * Single(good) - cost * Single(bad)
 
 
@@ -132,7 +129,7 @@ def _sum_two_classes(
 ) -> None:
     """Run the sum for one output, with four bins to each load and store of the sums."""
     good, bad, bins = counts[output], counts[1 - output], counts.shape[1] - 1
-    best, total, last_step = sums.best[output], sums.total[output], sums.last_step[output]
+    best, total = sums.best[output], sums.total[output]
     gain, cost = weights[GAIN, output], weights[COST, 1 - output]
     even, odd = (gain, gain, cost), (Single(0) if single_valued else gain, gain, cost)
     first, second = (odd, even) if high else (even, odd)
@@ -141,11 +138,10 @@ def _sum_two_classes(
         g0, g1, g2, g3 = good[b], good[b + way], good[b + 2 * way], good[b + 3 * way]
         b0, b1, b2, b3 = bad[b], bad[b + way], bad[b + 2 * way], bad[b + 3 * way]
         for s in range(len(best)):
-            room = last_step[s] - Single(step)
-            pair = _add_bin((best[s], total[s]), g0[s], b0[s], first, room >= Single(0))
-            pair = _add_bin(pair, g1[s], b1[s], second, room >= Single(1))
-            pair = _add_bin(pair, g2[s], b2[s], first, room >= Single(2))
-            best[s], total[s] = _add_bin(pair, g3[s], b3[s], second, room >= Single(3))
+            pair = _add_bin((best[s], total[s]), g0[s], b0[s], first)
+            pair = _add_bin(pair, g1[s], b1[s], second)
+            pair = _add_bin(pair, g2[s], b2[s], first)
+            best[s], total[s] = _add_bin(pair, g3[s], b3[s], second)
 
 
 @leaf
@@ -155,7 +151,7 @@ def _sum_many_classes(counts: np.ndarray, weights: np.ndarray, high: int, single
     earlier, later, in_bin = sums.costs[:-1], sums.costs[-1], sums.in_bin
     for step in range(bins):
         b = bins - 1 - step if high else step
-        at, has_inside = Single(step), not (single_valued and b & 1)
+        has_inside = not (single_valued and b & 1)
         for s in range(width):
             later[s], in_bin[s] = 0, 0
         for g in range(classes):
@@ -166,11 +162,11 @@ def _sum_many_classes(counts: np.ndarray, weights: np.ndarray, high: int, single
         may_recover = False
         for g in range(classes - 1, -1, -1):
             rows, before, gain, cost = counts[g, b], earlier[g], weights[GAIN, g], weights[COST, g]
-            best, total, last_step, lost = sums.best[g], sums.total[g], sums.last_step[g], -weights[MOST_GAIN, g]
+            best, total, lost = sums.best[g], sums.total[g], -weights[MOST_GAIN, g]
             for s in range(width):
                 with_good = total[s] + gain * Single(rows[s])
                 bound = with_good if has_inside else total[s]
-                best[s] = bound if (bound > best[s]) & (at <= last_step[s]) & (rows[s] < in_bin[s]) else best[s]
+                best[s] = bound if (bound > best[s]) & (rows[s] < in_bin[s]) else best[s]
                 total[s] = with_good - (before[s] + later[s])
                 later[s] += cost * Single(rows[s])
                 may_recover |= total[s] > lost
@@ -178,95 +174,40 @@ def _sum_many_classes(counts: np.ndarray, weights: np.ndarray, high: int, single
             break
 
 
-class Protected(NamedTuple):
-    """The rows that no rule may cover wrongly."""
-
-    codes: np.ndarray
-    rows: np.ndarray
-    """Their places in `codes` and in `labels`."""
-    labels: np.ndarray
-
-
-@leaf
-def _start_sum(sums: _Sums, output: int, protected: Protected, tile: int, high: int, bins: int) -> None:
-    best, total, last_step = sums.best[output], sums.total[output], sums.last_step[output]
-    for s in range(len(best)):
-        best[s], total[s], last_step[s] = 0, 0, bins
-    for r in protected.rows:
-        if protected.labels[r] != output:
-            codes = protected.codes[tile, r]
-            for s in range(len(best)):
-                step = Single(bins - 1) - Single(codes[s]) if high else Single(codes[s])
-                last_step[s] = step if (step >= 0) & (step < last_step[s]) else last_step[s]
-
-
-class _Bounding(NamedTuple):
-    candidates: CandidateRules
-    live: np.ndarray
-    weights: np.ndarray
-    protected: Protected
-    sums: _Sums
-    bounds: np.ndarray
-
-
-@kernel
-def _bounding(candidates: CandidateRules, live: np.ndarray, weights: np.ndarray, protected: Protected) -> _Bounding:
-    classes = weights.shape[1]
-    room, costs = np.empty((3, classes, TILE), Single), np.zeros((classes + 2, TILE), Single)
-    sums = _Sums(room[0], room[1], room[2], costs, np.empty(TILE, np.int32), np.empty(TILE, np.uint64))
-    return _Bounding(candidates, live, weights, protected, sums, np.zeros((live.size, 2), Single))
-
-
-@leaf
-def _bound_tile(job: _Bounding, tile: int, counts: np.ndarray) -> None:
-    """A side's bound is the best, over its bins, of the earlier bins' usefulness plus the gain of this bin's rows."""
-    candidates, live, weights, protected, sums, bounds = job
-    classes, bins, first = counts.shape[0], counts.shape[1] - 1, np.uint64(tile * TILE)
-    for high in range(2):
-        summed = False
-        for output in range(classes):
-            size = 0
-            for s in range(TILE if weights[GAIN, output] > 0 else 0):
-                score, sums.wanted[size] = first + np.uint64(s), s
-                has_rules = live[tile, s] & (candidates.ties[score, high] != NO_RULE)
-                size += has_rules & allows(candidates.outputs[score, high], output)
-            if size and classes == 2:
-                _start_sum(sums, output, protected, tile, high, bins)
-                _sum_two_classes(counts, weights, output, high, candidates.single_valued, sums)
-            elif size and not summed:
-                for g in range(classes):
-                    _start_sum(sums, g, protected, tile, high, bins)
-                _sum_many_classes(counts, weights, high, candidates.single_valued, sums)
-                summed = True
-            for i in range(size):
-                score = first + sums.wanted[i]
-                bounds[score, high] = max(bounds[score, high], sums.best[output, sums.wanted[i]])
-
-
-@kernel
-def upper_bounds(
-    counts: np.ndarray, candidates: CandidateRules, live: np.ndarray, weights: np.ndarray, protected: Protected
-) -> np.ndarray:
-    """Return a bound on the usefulness of each score's two sides, from histograms that are up to date."""
-    job = _bounding(candidates, live, weights, protected)
-    for tile in range(len(counts)):
-        _bound_tile(job, tile, counts[tile])
-    return job.bounds.ravel()
-
-
 @kernel
 def count_and_bound(histograms: RunHistograms, candidates: CandidateRules, round_: Round, run: int) -> np.ndarray:
-    """Update a run's histograms from codes in memory and return their `upper_bounds`, each tile while it is cached."""
-    slot, uncovered, labels = round_.slots[run], round_.uncovered[run], round_.labels
-    counts, live, kept = histograms.counts[slot], live_scores(candidates, uncovered), len(histograms.initial) > 0
+    """Update a run's histograms, and return a bound on the usefulness of each score's two sides.
+
+    A side's bound is the best, over its bins, of the earlier bins' usefulness plus the gain of this bin's rows. It
+    ignores the constraint, which can only lower the usefulness. Each tile is summed while it is still in the cache.
+    """
+    slot, uncovered, weights = round_.slots[run], round_.uncovered[run], round_.bound_weights[run]
+    classes, live, kept = weights.shape[1], live_scores(candidates, uncovered), len(histograms.initial) > 0
     rows, step = restart(histograms, slot, uncovered)
-    update = update_of(rows, labels, counts.shape[1], step)
-    protected = Protected(histograms.codes, true_places(round_.protected[run]), labels)
-    job = _bounding(candidates, live, round_.bound_weights[run], protected)
+    update = update_of(rows, round_.labels, classes, step)
+    room, bounds = np.empty((2, classes, TILE), Single), np.zeros((live.size, 2), Single)
+    sums = _Sums(room[0], room[1], np.zeros((classes + 2, TILE), Single), np.empty(TILE, np.int32))
+    wanted = np.empty(TILE, np.uint64)
     for tile in range(len(live)):
-        own = counts[tile if kept else 0]
+        counts = histograms.counts[slot, tile if kept else 0]
         if not kept:
-            own.fill(0)
-        _count_tile(histograms.codes[tile], update, live[tile], own)
-        _bound_tile(job, tile, own)
-    return job.bounds.ravel()
+            counts.fill(0)
+        _count_tile(histograms.codes[tile], update, live[tile], counts)
+        for high in range(2):
+            room.fill(0)
+            summed = False
+            for output in range(classes):
+                size = 0
+                for s in range(TILE if weights[GAIN, output] > 0 else 0):
+                    score, wanted[size] = np.uint64(tile * TILE + s), s
+                    has_rules = live[tile, s] & (candidates.ties[score, high] != NO_RULE)
+                    size += has_rules & allows(candidates.outputs[score, high], output)
+                if size and classes == 2:
+                    _sum_two_classes(counts, weights, output, high, candidates.single_valued, sums)
+                elif size and not summed:
+                    _sum_many_classes(counts, weights, high, candidates.single_valued, sums)
+                    summed = True
+                for i in range(size):
+                    score = np.uint64(tile * TILE) + wanted[i]
+                    bounds[score, high] = max(bounds[score, high], sums.best[output, wanted[i]])
+    return bounds.ravel()

@@ -63,5 +63,5 @@ def best_category_rules(round_: Round, candidates: CandidateRules, values: np.nd
                         ties = tie == best[TIE] and output == best[OUTPUT] and useful == round_.usefulness[run]
                         wins_tie = ties and (cover, ranks[border]) < (best_cover, ranks[best[BORDER]])
                         if wins_tie or useful >= to_beat(round_, run, tie):
-                            accept(round_, run, useful, (tie, output, border, negated, column, candidates.owner))
+                            accept(round_, run, useful, (tie, output, border, negated, column))
                             best_cover = cover

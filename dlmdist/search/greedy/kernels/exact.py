@@ -55,6 +55,8 @@ class RunState(NamedTuple):
     protected: np.ndarray
     """Like `uncovered`, a list of rows."""
     window: np.ndarray
+    scores: np.ndarray
+    """The rows whose exact scores are needed, and those scores."""
     bin_bounds: np.ndarray
     passed: np.ndarray
     """The number of rows of each class in the bins that the side has passed."""
@@ -66,8 +68,9 @@ class RunState(NamedTuple):
 @kernel
 def run_state(round_: Round, run: int) -> RunState:
     uncovered, protected = true_places(round_.uncovered[run]), true_places(round_.protected[run])
-    window, sums = np.empty_like(uncovered), np.empty((3, round_.weights.shape[2]), np.int64)
-    return RunState(run, uncovered, protected, window, np.empty(NO_CODE), sums[0], sums[1], sums[2])
+    window, scores = np.empty_like(uncovered), np.empty(len(uncovered))
+    passed, covered, last_step = np.empty((3, round_.weights.shape[2]), np.int64)
+    return RunState(run, uncovered, protected, window, scores, np.empty(NO_CODE), passed, covered, last_step)
 
 
 @leaf
@@ -175,7 +178,7 @@ def try_borders(round_: Round, state: RunState, side: Side, scores: np.ndarray) 
                     if labels[r] != output and (border < 0 or ranks[r] < ranks[border]):
                         border = r
                 if border >= 0:
-                    accept(round_, run, useful, (tie, output, border, high, score, candidates.owner))
+                    accept(round_, run, useful, (tie, output, border, high, score))
         for r in rows[start:stop]:
             covered[labels[r]] += 1
             is_anchor = r == candidates.anchors[score, 0] or r == candidates.anchors[score, 1]
@@ -185,7 +188,7 @@ def try_borders(round_: Round, state: RunState, side: Side, scores: np.ndarray) 
 
 
 @leaf
-def _look_up(table: ScoreTable, score: int, row: int) -> float:
+def _score_of(table: ScoreTable, score: int, row: int) -> float:
     values, first, second = table.values, table.terms[score, 0], table.terms[score, 1]
     if second != SQUARED_DISTANCE:
         return float(values[first, row] - (0.0 if second == NO_TERM else values[second, row]))
@@ -193,6 +196,18 @@ def _look_up(table: ScoreTable, score: int, row: int) -> float:
     for j in range(values.shape[1]):
         total += (values[row, j] - values[first, j]) * (values[row, j] - values[first, j])
     return total
+
+
+@kernel
+def look_up(table: ScoreTable, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return some of a table of columns, distances or their differences, as scores by rows."""
+    out = np.empty((len(scores), len(rows)))
+    for s in range(len(scores)):
+        a, b = table.terms[scores[s]]
+        first, second, values = table.values[a], table.values[b], out[s]
+        for i in range(len(rows)):
+            values[i] = first[np.uint64(rows[i])] - (0.0 if b == NO_TERM else second[np.uint64(rows[i])])
+    return out
 
 
 @leaf
@@ -203,7 +218,6 @@ def _visit_sides(
     candidates: CandidateRules,
     table: ScoreTable,
     bounds: np.ndarray,
-    scores: np.ndarray,
 ) -> None:
     run, counts, highest = state.run, histograms.counts[round_.slots[state.run]], np.float32(0)
     for place in range(len(bounds)):
@@ -219,8 +233,8 @@ def _visit_sides(
                 side = Side(candidates, score, high, counts[tile, :, :, s], histograms.codes[tile, :, s])
                 size = find_window(round_, state, side)
                 for i in range(size):
-                    scores[i] = (1 - 2 * high) * _look_up(table, score, state.window[i])
-                try_borders(round_, state, side, scores[:size])
+                    state.scores[i] = (1 - 2 * high) * _score_of(table, score, state.window[i])
+                try_borders(round_, state, side, state.scores[:size])
             bounds[place] = 0
         if round_.usefulness[run] >= lowest:
             break
@@ -229,7 +243,6 @@ def _visit_sides(
 @kernel
 def best_rules(round_: Round, histograms: RunHistograms, candidates: CandidateRules, table: ScoreTable) -> None:
     """Do a whole round for all its runs, where the codes, the histograms and the exact scores are all in memory."""
-    scores = np.empty(len(round_.labels))
     for run in range(len(round_.slots)):
         bounds = count_and_bound(histograms, candidates, round_, run)
-        _visit_sides(round_, run_state(round_, run), histograms, candidates, table, bounds, scores)
+        _visit_sides(round_, run_state(round_, run), histograms, candidates, table, bounds)

@@ -24,6 +24,23 @@ _STRIP = 4
 """The rows that are coded for one tile before the next, so that both the products and the codes are read in order."""
 
 
+class ProductRows(NamedTuple):
+    """The rows in float32, centred and in a power-of-two unit, with what their exact distances need."""
+
+    centred: np.ndarray
+    norms: np.ndarray
+    """The squared lengths of the `centred` rows."""
+    area: float
+    """The square of the unit."""
+    whole: bool
+    """Whether the rows are small whole numbers, whose products are exact."""
+    features: np.ndarray
+    places: np.ndarray
+    """Row r of the search is `features[places[r]]`."""
+    columns: np.ndarray
+    factors: np.ndarray
+
+
 class BinnedCentres(NamedTuple):
     """Centres with their bins."""
 
@@ -31,91 +48,62 @@ class BinnedCentres(NamedTuple):
     maps: np.ndarray
     """The result of `log_maps`."""
     bins: int
-
-    def take(self, part: slice) -> "BinnedCentres":
-        return BinnedCentres(self.rows[part], self.maps[part], self.bins)
-
-
-def has_plain_products(metric: Metric, features: Any) -> bool:
-    """Whether the distances are Euclidean ones between dense rows, with no categories and no missing values."""
-    if metric.name != "euclidean" or not is_dense(features) or metric.mismatch.any():
-        return False
-    return 0 < len(metric.columns) < 1 << 20 and bool(features.dtype == np.uint8 or not np.isnan(features.min()))
+    terms: np.ndarray
+    """A line for each tile, with the first of `_sure_code`'s terms for all its centres, then the second, and so on."""
 
 
-class EuclideanProducts:
-    """The rows in float32, centred and in a power-of-two unit. Row r of the search is `features[places[r]]`."""
+def product_rows(metric: Metric, features: Any, places: np.ndarray) -> ProductRows | None:
+    """Return None unless the distances are Euclidean ones between dense rows, with no categories or missing values."""
+    width = len(metric.columns)
+    if metric.name != "euclidean" or not is_dense(features) or metric.mismatch.any() or not 0 < width < 1 << 20:
+        return None
+    low, high = metric.scaled(np.array([features.min(axis=0), features.max(axis=0)]))
+    if not 1e-100 < (spread := (high - low).max()) < 1e100:  # a missing value fails this too
+        return None
+    parts = np.array_split(features, 1 + features.size // _CELLS_AT_ONCE)
+    small = np.square((high - low) / 2 + 0.5).sum() < 1 / _ROUNDING
+    whole = bool(small and (metric.factors == 1).all()) and (
+        features.dtype == np.uint8 or all(np.array_equal(np.rint(part), part) for part in parts)
+    )
+    centre = np.rint((low + high) / 2) if whole else np.median(metric.scaled(features[:255]), axis=0)
+    features, unit = read_only(features), 2.0 ** -int(np.frexp(spread)[1])
+    centred = np.empty((len(places), width), np.float32)
+    centre_rows(features, places, metric.columns, metric.factors, centre, unit, centred)
+    norms = np.einsum("ij,ij->i", centred, centred, dtype=np.float64)
+    return ProductRows(centred, norms, unit**2, whole, features, places, metric.columns, metric.factors)
 
-    def __init__(self, metric: Metric, features: np.ndarray, places: np.ndarray) -> None:
-        self.metric, self.features, self.places = metric, features, places
-        width = len(metric.columns)
-        low, high = metric.scaled(np.array([features.min(axis=0), features.max(axis=0)]))
-        spread = float((high - low).max())
-        self.usable = 1e-100 < spread < 1e100
-        parts = np.array_split(features, 1 + features.size // _CELLS_AT_ONCE)
-        small = np.square((high - low) / 2 + 0.5).sum() < 1 / _ROUNDING
-        self.whole = bool(small and (metric.factors == 1).all()) and (
-            features.dtype == np.uint8 or all(np.array_equal(np.rint(part), part) for part in parts)
-        )
-        centre = np.rint((low + high) / 2) if self.whole else np.median(metric.scaled(features[:255]), axis=0)
-        self.unit = 2.0 ** -int(np.frexp(spread)[1]) if self.usable else 1.0
-        self.rows = np.empty((len(places), width), np.float32)
-        centre_rows(read_only(features), places, metric.columns, metric.factors, centre, self.unit, self.rows)
-        self.norms = np.einsum("ij,ij->i", self.rows, self.rows, dtype=np.float64)
-        self._norms32 = self.norms.astype(np.float32)
-        self._error = (24 + (0 if self.whole else width / (1 - width * _ROUNDING))) * _ROUNDING
 
-    def whole_distances(self, centres: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return distances as centres by rows. They are exact if the rows are `whole`."""
-        products = self.rows[centres] @ self.rows[rows].T
-        return np.asarray((self.norms[centres, None] + self.norms[rows] - 2 * products) / self.unit**2)
+def whole_distances(data: ProductRows, centres: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return distances as centres by rows. They are exact if the rows are `whole`."""
+    products = data.centred[centres] @ data.centred[rows].T
+    return np.asarray((data.norms[centres, None] + data.norms[rows] - 2 * products) / data.area)
 
-    def codes(self, centres: BinnedCentres, rows: np.ndarray, out: np.ndarray) -> None:
-        """Write the codes of these rows, as tiles by rows by centres."""
-        gathered, own, terms = self.rows.take(rows, axis=0), self.rows[centres.rows], self.tile_terms(centres)
-        step = max(1, _CELLS_AT_ONCE * max(1, own.shape[1] // _CHEAP_COLUMNS) // (TILE * max(1, len(rows))))
-        room = np.empty(len(rows) * min(step * TILE, len(own)), np.float32)
-        for start in range(0, len(out), step):
-            tiles, part = slice(start, start + step), slice(start * TILE, (start + step) * TILE)
-            products = room[: len(rows) * len(own[part])].reshape(1, len(rows), len(own[part]))
-            np.matmul(gathered, own[part].T, out=products[0])
-            self.encode(products, centres.take(part), terms[tiles], rows, out[tiles])
 
-    def encode(
-        self, products: np.ndarray, centres: BinnedCentres, terms: np.ndarray, rows: np.ndarray, out: np.ndarray
-    ) -> None:
-        """Do the same from `products`, which are rows by centres, as one sheet or as a sheet for each tile."""
-        doubtful = np.empty(len(out) * len(rows) + 1, np.int64)
-        if count := _sure_codes(products, self._norms32.take(rows), terms, centres.bins, out, doubtful):
-            self._settle(_uncoded(out, doubtful[:count]), centres, rows, out)
+def binned_centres(data: ProductRows, centres: np.ndarray, maps: np.ndarray, bins: int) -> BinnedCentres:
+    """The terms are a centre's norm less its base, its scale, the two parts of its error, and the rest of its map."""
+    width, norms = len(data.columns), data.norms[centres]
+    error = (24 + (0 if data.whole else width / (1 - width * _ROUNDING))) * _ROUNDING
+    base, scale = maps[:, 0] * data.area, maps[:, 1] / data.area
+    fits = (scale > 1e-20) & (scale < 1e25) & (np.abs(base) < 1e9)
+    base, scale = np.where(fits, base, 0.0), np.where(fits, scale, 0.0)
+    fixed = np.where(fits, scale * (error * (norms + np.abs(base)) + 1e-30), 1e30)
+    terms = np.array([norms - base, scale, scale * error, fixed, *maps[:, 2:].T], np.float32)
+    by_tile = np.hstack(terms.reshape(len(terms), -(-len(centres) // TILE), -1))
+    return BinnedCentres(centres, maps, bins, by_tile)
 
-    def codes_of_one(self, centre: BinnedCentres) -> np.ndarray:
-        """Return one centre's codes for all rows."""
-        products, out = self.rows @ self.rows[centre.rows[0]], np.empty(len(self.rows), np.uint8)
-        _sure_codes_of_one(products, self._norms32, self._terms(centre)[:, 0], centre.bins, out)
-        if len(rows := np.flatnonzero(out == NO_CODE)):
-            self._settle(np.column_stack([rows, 0 * rows]), centre, np.arange(len(out)), out.reshape(1, -1, 1))
-        return out
 
-    def _settle(self, pairs: np.ndarray, centres: BinnedCentres, rows: np.ndarray, out: np.ndarray) -> None:
-        """Code these pairs of a row and a centre from their exact distances."""
-        first, second = self.places[rows[pairs[:, 0]]], self.places[centres.rows[pairs[:, 1]]]
-        distances = _paired_squares(self.features, first, second, self.metric.columns, self.metric.factors)
-        _exact_codes(distances, pairs, centres.maps, centres.bins, out)
-
-    def _terms(self, centres: BinnedCentres) -> np.ndarray:
-        """Return each centre's norm less its base, its scale, the two parts of its error, and the rest of its map."""
-        maps, norms = centres.maps, self.norms[centres.rows]
-        base, scale = maps[:, 0] * self.unit**2, maps[:, 1] / self.unit**2
-        fits = (scale > 1e-20) & (scale < 1e25) & (np.abs(base) < 1e9)
-        base, scale = np.where(fits, base, 0.0), np.where(fits, scale, 0.0)
-        fixed = np.where(fits, scale * (self._error * (norms + np.abs(base)) + 1e-30), 1e30)
-        return np.array([norms - base, scale, scale * self._error, fixed, *maps[:, 2:].T], np.float32)
-
-    def tile_terms(self, centres: BinnedCentres) -> np.ndarray:
-        """Return a line for each tile, with the first term of all its centres, then the second, and so on."""
-        terms = self._terms(centres)
-        return terms.reshape(len(terms), -1, TILE).swapaxes(0, 1).reshape(-1, len(terms) * TILE)
+def product_codes(data: ProductRows, centres: BinnedCentres, rows: np.ndarray, out: np.ndarray) -> None:
+    """Write the codes of these rows, as tiles by rows by centres. There is either one centre, or whole tiles."""
+    own, (ids, maps, bins, terms) = data.centred[centres.rows], centres
+    gathered = data.centred if len(rows) == len(data.centred) else data.centred.take(rows, axis=0)
+    if len(own) == 1:
+        _code_centre(data, gathered @ own[0], centres, 0, rows, data.norms[rows].astype(np.float32), out.ravel())
+        return
+    step = max(1, _CELLS_AT_ONCE * max(1, own.shape[1] // _CHEAP_COLUMNS) // (TILE * max(1, len(rows))))
+    for start in range(0, len(out), step):
+        tiles, part = slice(start, start + step), slice(start * TILE, (start + step) * TILE)
+        some = BinnedCentres(ids[part], maps[part], bins, terms[tiles])
+        code_by_rows(data, gathered @ own[part].T, some, rows, out[tiles], 0)
 
 
 @leaf
@@ -129,83 +117,80 @@ def _sure_code(product: np.float32, norm: np.float32, terms: tuple[np.float32, .
 
 
 @leaf
+def _exact_code(data: ProductRows, product: np.float32, centres: BinnedCentres, place: int, row: int) -> int:
+    """Code a pair from a distance that has the bits of `sums.dense_sums`."""
+    centre, distance = centres.rows[place], 0.0
+    if data.whole:
+        distance = (data.norms[centre] + data.norms[row] - 2 * np.float64(product)) / data.area
+    else:
+        first, second = data.features[data.places[row]], data.features[data.places[centre]]
+        for j in range(len(data.columns)):
+            gap = first[data.columns[j]] * data.factors[j] - second[data.columns[j]] * data.factors[j]
+            distance += gap * gap
+    return log_code(distance, centres.maps[place], centres.bins)
+
+
+@leaf
 def _every(terms: np.ndarray, at: int, step: int) -> tuple[np.float32, ...]:
     first = terms[at], terms[at + step], terms[at + 2 * step], terms[at + 3 * step]
     return (*first, terms[at + 4 * step], terms[at + 5 * step], terms[at + 6 * step], terms[at + 7 * step])
 
 
 @leaf
-def _sure_codes_of_one(products: np.ndarray, norms: np.ndarray, terms: np.ndarray, bins: int, out: np.ndarray) -> None:
-    own = _every(terms, 0, 1)
-    for r in range(len(out)):
-        out[r] = _sure_code(products[r], norms[r], own, np.int32(bins - 1))
-
-
-@leaf
-def _sure_codes(
-    products: np.ndarray, norms: np.ndarray, terms: np.ndarray, bins: int, out: np.ndarray, doubtful: np.ndarray
-) -> int:
-    """List in `doubtful` the lines of `out` that still lack a code, and return their number."""
-    most, count = np.int32(bins - 1), 0
-    for first in range(0, len(norms), _STRIP):
-        for t in range(len(terms)):
-            sheet, offset = (products[t], 0) if len(products) > 1 else (products[0], t * TILE)
-            own = terms[t]
-            for r in range(first, min(first + _STRIP, len(norms))):
-                line, codes, norm, highest = sheet[r, offset:], out[t, r], norms[r], np.uint8(0)
+def code_by_rows(
+    data: ProductRows, products: np.ndarray, centres: BinnedCentres, rows: np.ndarray, out: np.ndarray, first: int
+) -> None:
+    """Write codes to the lines of `out` from the `first` on, given `products` as rows by centres."""
+    most = np.int32(centres.bins - 1)
+    for start in range(0, len(rows), _STRIP):
+        for t in range(len(out)):
+            terms = centres.terms[t]
+            for r in range(start, min(start + _STRIP, len(rows))):
+                line, codes, norm = products[r, t * TILE :], out[t, first + r], np.float32(data.norms[rows[r]])
+                highest = np.uint8(0)
                 for s in range(TILE):
-                    codes[s] = code = _sure_code(line[s], norm, _every(own, s, TILE), most)
+                    codes[s] = code = _sure_code(line[s], norm, _every(terms, s, TILE), most)
                     highest = max(highest, code)
-                doubtful[count] = t * len(norms) + r
-                count += highest == NO_CODE
-    return count
-
-
-@kernel
-def _uncoded(out: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """Return the row and the centre of each pair that has no code yet."""
-    pairs, found = np.empty((len(lines) * TILE, 2), np.int64), 0
-    for place in lines:
-        t, r = divmod(place, out.shape[1])
-        for s in range(TILE):
-            if out[t, r, s] == NO_CODE:
-                pairs[found, 0], pairs[found, 1] = r, t * TILE + s
-                found += 1
-    return pairs[:found]
-
-
-@kernel
-def _exact_codes(distances: np.ndarray, pairs: np.ndarray, maps: np.ndarray, bins: int, out: np.ndarray) -> None:
-    for i in range(len(pairs)):
-        r, s = pairs[i, 0], pairs[i, 1]
-        out[s // TILE, r, s % TILE] = log_code(distances[i], maps[s], bins)
-
-
-@kernel
-def _paired_squares(
-    features: np.ndarray, first: np.ndarray, second: np.ndarray, columns: np.ndarray, factors: np.ndarray
-) -> np.ndarray:
-    """Return the bits of `sums.dense_sums` for scattered pairs of rows. Four sums advance together, in column order."""
-    out, last = np.empty(len(first) + 3), len(first) - 1
-    for i in range(0, len(first), 4):
-        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        a0, a1, a2, a3 = features[first[i]], features[first[i1]], features[first[i2]], features[first[i3]]
-        b0, b1, b2, b3 = features[second[i]], features[second[i1]], features[second[i2]], features[second[i3]]
-        s0 = s1 = s2 = s3 = 0.0
-        for j in range(len(columns)):
-            c, f = columns[j], factors[j]
-            g0, g1, g2, g3 = a0[c] * f - b0[c] * f, a1[c] * f - b1[c] * f, a2[c] * f - b2[c] * f, a3[c] * f - b3[c] * f
-            s0, s1, s2, s3 = s0 + g0 * g0, s1 + g1 * g1, s2 + g2 * g2, s3 + g3 * g3
-        out[i], out[i + 1], out[i + 2], out[i + 3] = s0, s1, s2, s3
-    return out[: len(first)]
+                for s in range(TILE if highest == NO_CODE else 0):
+                    if codes[s] == NO_CODE:
+                        codes[s] = _exact_code(data, line[s], centres, t * TILE + s, rows[r])
 
 
 @leaf
-def transpose_tiles(matrix: np.ndarray, out: np.ndarray) -> None:
-    """Write tiles by columns by rows. Eight rows at a time are read in step, which is quicker than NumPy's copy."""
+def _code_centre(
+    data: ProductRows,
+    products: np.ndarray,
+    centres: BinnedCentres,
+    place: int,
+    rows: np.ndarray,
+    norms: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    terms = _every(centres.terms[place // TILE], place % TILE, min(TILE, len(centres.rows)))
+    for start in range(0, len(rows), 4 * TILE):
+        line, own_norms, codes, highest = products[start:], norms[start:], out[start : start + 4 * TILE], np.uint8(0)
+        for r in range(len(codes)):
+            codes[r] = code = _sure_code(line[r], own_norms[r], terms, np.int32(centres.bins - 1))
+            highest = max(highest, code)
+        for r in range(len(codes) if highest == NO_CODE else 0):
+            if codes[r] == NO_CODE:
+                codes[r] = _exact_code(data, line[r], centres, place, rows[start + r])
+
+
+@kernel
+def code_by_centres(
+    data: ProductRows, products: np.ndarray, centres: BinnedCentres, rows: np.ndarray, out: np.ndarray, first: int
+) -> None:
+    """Do what `code_by_rows` does, given centres by rows. The codes of eight centres are transposed as one word."""
+    norms, codes = data.norms[rows].astype(np.float32), np.zeros(len(rows), np.uint8)
+    words, targets = np.zeros((TILE // 8, len(rows)), np.uint64), out.view(np.uint64)
     for t in range(len(out)):
-        for i in range(0, TILE, 8):
-            lines, target = matrix[t * TILE + i :], out[t]
-            for j in range(len(target)):
-                for k in range(8):
-                    target[j, np.uint64(i + k)] = lines[k, j]
+        for s in range(TILE):
+            place, word = t * TILE + s, words[s // 8]
+            _code_centre(data, products[place], centres, place, rows, norms, codes)
+            for r in range(len(rows)):
+                word[r] = word[r] >> np.uint64(8) | np.uint64(codes[r]) << np.uint64(56)
+        target = targets[t, first:]
+        for r in range(len(rows)):
+            for w in range(TILE // 8):
+                target[r, w] = words[w, r]

@@ -8,9 +8,9 @@ from dlmdist.scores.compiled import kernel, leaf
 
 NO_RULE = np.iinfo(np.int64).max
 """The tie order of a side that makes no rules, and of a run that has found none."""
-TIE, OUTPUT, BORDER, SIDE, SCORE, OWNER = RULE_FIELDS = range(6)
-"""The columns of `Round.rules`: the tie order, the output, the border row, the side, the score's place in its
-`CandidateRules`, and their `owner`."""
+TIE, OUTPUT, BORDER, SIDE, SCORE = RULE_FIELDS = range(5)
+"""The columns of `Round.rules`: the tie order, the output, the border row, the side, and the score's place in its
+`CandidateRules`."""
 GAIN, COST, MOST_GAIN = range(3)
 """The lines of a run's weights, each with an entry for every class."""
 _TIE_BITS = 30
@@ -49,8 +49,6 @@ class CandidateRules(NamedTuple):
     """Each side's `tie_order`. The lower wins among equally useful rules."""
     single_valued: bool
     """Whether all the scores in an odd bin are equal."""
-    owner: int = 0
-    """The number by which the caller recognises a rule from these candidates."""
 
 
 def tie_order(kind: int, first: np.ndarray, second: np.ndarray | int) -> np.ndarray:

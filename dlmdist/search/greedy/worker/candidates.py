@@ -1,7 +1,6 @@
 """The search for the most useful rule among one partition's scores of one type."""
 
-from collections import OrderedDict
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,19 +12,19 @@ from dlmdist.search.greedy.kernels.categories import best_category_rules
 from dlmdist.search.greedy.kernels.rounds import BORDER, NO_RULE, SCORE, SIDE, TIE, Round
 from dlmdist.search.greedy.layout import WorkLayout, counts_type
 from dlmdist.search.greedy.worker.rows import SearchRows
-from dlmdist.search.greedy.worker.scores import ScoreSet, column_candidates, look_up
+from dlmdist.search.greedy.worker.scores import ScoreSet, column_candidates
 
 
 class BinnedSearch:
     """Some panels of scores, with their codes and their histograms for each run in progress."""
 
-    def __init__(self, scores: ScoreSet, panels: range, matrix: ScoreMatrix, slots: int, owner: int) -> None:
+    def __init__(self, scores: ScoreSet, panels: range, matrix: ScoreMatrix, slots: int) -> None:
         self.scores, self.panels, self.matrix, self.layout = scores, panels, matrix, scores.layout
         self.rows, self.labels, self.classes = scores.rows.all, scores.rows.order.labels, scores.book.classes
         self.ids = np.concatenate([scores.panel(panel) for panel in panels])
-        self.candidates = scores.candidates(self.ids)._replace(owner=owner)
+        self.candidates = scores.candidates(self.ids)
         self.candidates.ties[1:][np.diff(self.ids) == 0] = NO_RULE  # the padding
-        self.table = scores.table(self.ids)
+        self.table = scores.table and scores.table._replace(terms=scores.table.terms[self.ids])
         tiles = len(self.ids) // TILE
         kept, shape = tiles if self.layout.keeps_histograms else 0, (self.classes, self.layout.bins + 1, TILE)
         count_type = counts_type(len(self.rows))
@@ -38,7 +37,8 @@ class BinnedSearch:
         self.has_codes = False
         """Whether other tasks have put the codes in place."""
         self._prepared = 0
-        self._recent_codes: OrderedDict[int, np.ndarray] = OrderedDict()
+        recent = lru_cache(1 + tuning.RECENT_CODE_BYTES // len(self.rows))
+        self._codes = recent(partial(_codes_of_one, scores, self.ids, self.histograms.codes))
 
     def tiles(self, panel: int) -> slice:
         size = self.layout.panel_scores // TILE
@@ -70,27 +70,17 @@ class BinnedSearch:
     def improve(self, round_: Round) -> None:
         """Replace each run's best rule, if these scores make a better one."""
         self.prepare(1)
-        runs = range(len(round_.slots))
         if self.layout.keeps_codes and self.layout.keeps_histograms and self.table:
             exact.best_rules(round_, self.histograms, self.candidates, self.table)
-        elif self.layout.keeps_codes:
-            for run in runs:
-                self._visit_sides(round_, run, bounds.count_and_bound(self.histograms, self.candidates, round_, run))
-        else:
-            live = [bounds.live_scores(self.candidates, uncovered) for uncovered in round_.uncovered]
-            self._update_without_codes(round_, live)
-            for run in runs:
-                self._visit_sides(round_, run, self._bounds_without_codes(round_, run, live[run]))
+            return
+        if not self.layout.keeps_codes:
+            self._update_without_codes(round_)
+        for run in range(len(round_.slots)):
+            self._visit_sides(round_, run, bounds.count_and_bound(self.histograms, self.candidates, round_, run))
 
-    def _bounds_without_codes(self, round_: Round, run: int, live: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(round_.protected[run])
-        codes = [self.scores.codes(panel, rows) for panel in self.panels] if len(rows) else [self.histograms.codes]
-        protected = bounds.Protected(np.concatenate(codes), np.arange(len(rows)), self.labels[rows])
-        counts = self.histograms.counts[round_.slots[run]]
-        return bounds.upper_bounds(counts, self.candidates, live, round_.bound_weights[run], protected)
-
-    def _update_without_codes(self, round_: Round, live: list[np.ndarray]) -> None:
+    def _update_without_codes(self, round_: Round) -> None:
         """Update the histograms from codes that are computed again, or read from the work folder if that is quicker."""
+        live = [bounds.live_scores(self.candidates, uncovered) for uncovered in round_.uncovered]
         changes = [bounds.restart(self.histograms, *each) for each in zip(round_.slots, round_.uncovered, strict=True)]
         changed = np.unique(np.concatenate([rows for rows, _ in changes]))
         terms = len(changed) * self.scores.book.columns
@@ -141,21 +131,11 @@ class BinnedSearch:
         counts = np.bincount(cells, minlength=self.classes * (self.layout.bins + 1))
         return counts.astype(self.histograms.counts.dtype).reshape(self.classes, -1)
 
-    def _codes(self, score: int) -> np.ndarray:
-        """Return one score's codes for all rows, and keep them for the next rounds."""
-        if (codes := self._recent_codes.pop(score, None)) is None:
-            kept = self.histograms.codes[score // TILE, :, score % TILE]
-            codes = kept.copy() if self.layout.keeps_codes else self.scores.codes_of_one(self.ids[score])
-        self._recent_codes[score] = codes
-        if len(self._recent_codes) * len(codes) > tuning.RECENT_CODE_BYTES:
-            self._recent_codes.popitem(last=False)
-        return codes
-
     def fires(self, rules: np.ndarray) -> np.ndarray:
         """Return where these rules fire, as rules by all rows. Only rows in the border's bin need an exact score."""
         signs = 1 - 2 * rules[:, SIDE, None]
-        if self.layout.table_height and self.table:
-            values = signs * look_up(self.table._replace(terms=self.table.terms[rules[:, SCORE]]))
+        if self.layout.table_height:
+            values = signs * self.scores.exact(self.ids[rules[:, SCORE]], self.rows)
             return np.asarray(values < values[np.arange(len(rules)), rules[:, BORDER], None])
         fires = np.empty((len(rules), len(self.rows)), bool)
         for fired, sign, (score, border) in zip(fires, signs, rules[:, [SCORE, BORDER]].tolist(), strict=True):
@@ -165,6 +145,11 @@ class BinnedSearch:
             values = sign * self.scores.exact(self.ids[score : score + 1], beside)[0]
             fired[beside] = values < values[beside.searchsorted(border)]
         return fires
+
+
+def _codes_of_one(scores: ScoreSet, ids: np.ndarray, kept: np.ndarray, score: int) -> np.ndarray:
+    """Return one score's codes for all rows."""
+    return kept[score // TILE, :, score % TILE].copy() if kept.size else scores.codes_of_one(ids[score])
 
 
 def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -177,8 +162,8 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 class CategorySearch:
     """Some categorical columns. They need no bins, and are counted by value in each round."""
 
-    def __init__(self, rows: SearchRows, columns: np.ndarray, layout: WorkLayout, owner: int) -> None:
-        self.candidates = column_candidates(columns, layout.book)._replace(owner=owner)
+    def __init__(self, rows: SearchRows, columns: np.ndarray, layout: WorkLayout) -> None:
+        self.candidates = column_candidates(columns, layout.book)
         self.values = np.empty((len(columns), len(rows.all)), np.int32)
         for values, column in zip(self.values, columns[:, None], strict=True):
             values[:] = np.unique(rows.column_values(column, rows.all)[0], return_inverse=True)[1]

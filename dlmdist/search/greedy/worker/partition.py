@@ -1,14 +1,19 @@
 """The greedy search's shard of the score matrix: some of the scores, on all rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dlmdist.engine.runner import Runner
+from dlmdist.engine.sample import Sample
+from dlmdist.engine.score_matrix import ScoreMatrix
+from dlmdist.scores.metric import Metric
 from dlmdist.search.greedy.kernels.prefixes import pack, unpack
-from dlmdist.search.greedy.kernels.rounds import NO_RULE, OWNER, RULE_FIELDS, TIE, Round
-from dlmdist.search.greedy.layout import CENTRES
+from dlmdist.search.greedy.kernels.rounds import NO_RULE, RULE_FIELDS, TIE, Round
+from dlmdist.search.greedy.layout import CENTRES, COLUMNS, PAIRS, WorkLayout
 from dlmdist.search.greedy.worker.candidates import BinnedSearch, CategorySearch
-from dlmdist.search.greedy.worker.state import GreedyWorker
+from dlmdist.search.greedy.worker.rows import SearchOrder, SearchRows, StoredDistances
+from dlmdist.search.greedy.worker.scores import CentreScores, ColumnScores, ManyCentreScores, PairScores
 
 
 class RuleRequest(NamedTuple):
@@ -29,23 +34,48 @@ class BestRules(NamedTuple):
     fires: np.ndarray
 
 
+class GreedyWorker:
+    """The rows and the scores, which all the partitions on one worker share."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        order: SearchOrder,
+        metric: Metric,
+        source: Sample | StoredDistances,
+        layout: WorkLayout,
+        matrices: dict[int, ScoreMatrix],
+    ) -> None:
+        self._arguments = (runner, order, metric, source, layout, matrices)
+        self.rows, self.layout, self.matrices = SearchRows(runner, order, metric, source), layout, matrices
+        self.scores: dict[int, Any] = {}
+        for anchors, each in layout.types.items():
+            centres = CentreScores if each.table_height else ManyCentreScores
+            types: dict[int, Any] = {COLUMNS: ColumnScores, CENTRES: centres, PAIRS: PairScores}
+            self.scores[anchors] = types[anchors](self.rows, each, layout.book)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GreedyWorker, self._arguments
+
+
 class Partition:
     def __init__(self, worker: GreedyWorker, number: int) -> None:
         """The panels of all types, and then the categorical columns, are dealt to the partitions in turn."""
         self._order, self._constrained = worker.rows.order, worker.layout.book.constrained
-        layout, first, binned = worker.layout, number, list[BinnedSearch]()
+        self._binned: dict[int, BinnedSearch] = {}
+        layout, first = worker.layout, number
         for anchors, scores in worker.scores.items():
             count = -(-scores.count // scores.layout.panel_scores)
             if panels := range(first, count, layout.partitions):
-                binned.append(BinnedSearch(scores, panels, worker.matrices[anchors], layout.slots, len(binned)))
+                self._binned[anchors] = BinnedSearch(scores, panels, worker.matrices[anchors], layout.slots)
             first = (first - count) % layout.partitions
-        self._binned, self._searches = binned, list[BinnedSearch | CategorySearch](binned)
+        self._searches = list[BinnedSearch | CategorySearch](self._binned.values())
         if columns := layout.categorical[first :: layout.partitions]:
-            self._searches.append(CategorySearch(worker.rows, np.array(columns), layout, len(binned)))
+            self._searches.append(CategorySearch(worker.rows, np.array(columns), layout))
 
     def prepare(self, share: float) -> None:
         """Compute this share of the codes."""
-        for search in self._binned:
+        for search in self._binned.values():
             search.prepare(share)
 
     def best_rules(self, request: RuleRequest) -> BestRules:
@@ -65,17 +95,15 @@ class Partition:
         )
         round_.rules[:, TIE], fires = NO_RULE, np.zeros_like(request.uncovered)
         for search in self._searches:
+            before = round_.rules[:, TIE].copy()
             search.improve(round_)
-        for search in self._searches:
-            if (won := round_.rules[:, OWNER] == search.candidates.owner).any():
+            if (won := round_.rules[:, TIE] != before).any():
                 fires[won] = pack(search.fires(round_.rules[won]))
         return BestRules(round_.usefulness, round_.rules, fires)
 
     def hand_out_codes(self) -> dict[int, np.ndarray]:
         """Return the memory for the codes of each panel of centres, which the caller must then fill."""
-        targets: dict[int, np.ndarray] = {}
-        for search in self._binned:
-            if search.layout.anchors == CENTRES:
-                targets |= {panel: search.histograms.codes[search.tiles(panel)] for panel in search.panels}
-                search.has_codes = True
-        return targets
+        if (search := self._binned.get(CENTRES)) is None:
+            return {}
+        search.has_codes = True
+        return {panel: search.histograms.codes[search.tiles(panel)] for panel in search.panels}

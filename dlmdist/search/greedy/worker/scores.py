@@ -10,9 +10,8 @@ from dlmdist.certificate.border_code import NUMBERED_KINDS, Codebook, outputs_an
 from dlmdist.scores.histogram import TILE
 from dlmdist.scores.metric import is_dense
 from dlmdist.search.greedy import tuning
-from dlmdist.search.greedy.kernels import bins
-from dlmdist.search.greedy.kernels.exact import NO_TERM, SQUARED_DISTANCE, ScoreTable
-from dlmdist.search.greedy.kernels.products import BinnedCentres
+from dlmdist.search.greedy.kernels import bins, products
+from dlmdist.search.greedy.kernels.exact import NO_TERM, SQUARED_DISTANCE, ScoreTable, look_up
 from dlmdist.search.greedy.kernels.rounds import NO_RULE, CandidateRules, tie_order
 from dlmdist.search.greedy.layout import ANCHORS, CENTRES, COLUMNS, PAIRS, ScoreLayout
 from dlmdist.search.greedy.worker.rows import SearchRows
@@ -22,31 +21,28 @@ class ScoreSet(ABC):
     """All the scores of one type, numbered from 0 to `count`. Their bins are the same on every worker."""
 
     count: int
+    table: ScoreTable | None = None
+    """The exact scores, if they are in memory."""
 
     def __init__(self, rows: SearchRows, layout: ScoreLayout, book: Codebook) -> None:
         self.rows, self.layout, self.book = rows, layout, book
         self.panel_maps: dict[int, np.ndarray] = {}
+        self._probe_rows = rows.order.pool(tuning.PROBES_PER_BIN * layout.bins)
+        """The first rows of the draw, whose values place the bins."""
 
     @abstractmethod
     def candidates(self, ids: np.ndarray) -> CandidateRules:
         """Describe the rules that these scores make."""
 
-    @abstractmethod
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the exact values, as scores by rows."""
-
-    @cached_property
-    def table_values(self) -> np.ndarray:
-        return self.exact(np.arange(self.count), self.rows.all)
-
-    def table(self, ids: np.ndarray) -> ScoreTable | None:
-        """Return a table of these scores, if one is in memory."""
-        return ScoreTable(self.table_values, _alone(ids)) if self.layout.table_height else None
+        assert self.table is not None
+        return look_up(self.table, ids, rows)
 
     @cached_property
     def single_valued(self) -> bool:
         """Whether values tie so often that it pays to give half of the bins to single values."""
-        probes = np.sort(self._probes(np.linspace(0, self.count - 1, 16).astype(np.int64)), axis=1)
+        probes = np.sort(self.exact(np.linspace(0, self.count - 1, 16).astype(np.int64), self._probe_rows), axis=1)
         return bool((np.diff(probes) != 0).sum() < len(probes) * self.layout.bins)
 
     def panel(self, panel: int) -> np.ndarray:
@@ -74,45 +70,21 @@ class ScoreSet(ABC):
 
     def codes_of_one(self, score: int) -> np.ndarray:
         """Return one score's codes for all rows."""
-        out = np.empty((1, len(self.rows.all), 1), np.uint8)
-        self._encode(np.array([score]), self._map_of_one(score), self.rows.all, out)
-        return out.ravel()
-
-    def _map_of_one(self, score: int) -> np.ndarray:
         panel, place = divmod(score, self.layout.panel_scores)
-        return self.maps(panel)[place : place + 1]
+        out = np.empty((1, len(self.rows.all), 1), np.uint8)
+        self._encode(np.array([score]), self.maps(panel)[place : place + 1], self.rows.all, out)
+        return out.ravel()
 
     def _tiles_at_once(self, rows: int) -> int:
         return max(1, tuning.CELLS_AT_ONCE // (TILE * max(1, rows)))
 
     def _make_maps(self, ids: np.ndarray) -> np.ndarray:
-        return bins.quantile_edges(self._probes(ids), self.layout.bins, self.single_valued)
+        return bins.quantile_edges(self.exact(ids, self._probe_rows), self.layout.bins, self.single_valued)
 
     def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         if (real := ids.searchsorted(ids[-1]) + 1) < len(ids):  # the padding makes no rules, so any code will do
             ids, out[-1] = ids[:real], 0
-        if (table := self.table(ids)) is None:
-            table, rows = ScoreTable(self.exact(ids, rows), _alone(np.arange(len(ids)))), np.arange(len(rows))
-        bins.edge_codes(table, rows, maps, self.layout.bins, self.single_valued, out)
-
-    @cached_property
-    def _probe_rows(self) -> np.ndarray:
-        return self._first_rows(tuning.PROBES_PER_BIN * self.layout.bins)
-
-    def _first_rows(self, fewest: int) -> np.ndarray:
-        """Few scores can afford many probes, which show where their tails lie."""
-        cells = tuning.PROBE_CELLS * (8 if self.layout.table_height else 1)
-        return self.rows.order.pool(max(fewest, min(self.book.sample // 8, cells // self.layout.scores)))
-
-    @cached_property
-    def _probe_values(self) -> np.ndarray:
-        return self.table_values.take(self._probe_rows, axis=1)
-
-    def _probes(self, ids: np.ndarray) -> np.ndarray:
-        """Return the exact values on the first rows of the draw, which place the bins."""
-        if self.layout.table_height and (table := self.table(ids)):
-            return look_up(ScoreTable(self._probe_values, table.terms))
-        return self.exact(ids, self._probe_rows)
+        bins.edge_codes(self.exact(ids, rows), maps, self.layout.bins, self.single_valued, out)
 
 
 def _kinds(book: Codebook, anchors: int) -> list[int]:
@@ -124,12 +96,6 @@ def _alone(first_terms: np.ndarray, marker: int = NO_TERM) -> np.ndarray:
     return np.column_stack([first_terms, np.full(len(first_terms), marker)])
 
 
-def look_up(table: ScoreTable) -> np.ndarray:
-    """Return all the values of a table of columns, distances or their differences, as scores by rows."""
-    values, (first, second) = table.values, table.terms.T
-    return np.asarray(values[first] if second[0] == NO_TERM else values[first] - values[second])
-
-
 class CentreScores(ScoreSet):
     """The distance from each row of the pool."""
 
@@ -137,6 +103,8 @@ class CentreScores(ScoreSet):
         super().__init__(rows, layout, book)
         self.anchors = rows.order.pool(book.pool)
         self.count = len(self.anchors)
+        if layout.table_height:
+            self.table = ScoreTable(rows.distance_table(self.anchors), _alone(np.arange(self.count)))
 
     def candidates(self, ids: np.ndarray) -> CandidateRules:
         centres = self.anchors[ids]
@@ -147,13 +115,6 @@ class CentreScores(ScoreSet):
         outputs = np.column_stack([labels, -1 - labels])
         return CandidateRules(_alone(centres).astype(np.int32), outputs, ties, self.single_valued)
 
-    def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self.rows.distances(self.anchors[ids], rows)
-
-    @cached_property
-    def table_values(self) -> np.ndarray:
-        return self.rows.distance_table(self.anchors)
-
 
 class ManyCentreScores(CentreScores):
     """Centres that are too many for a table. Their bins are logarithmic, which is quicker than a search of edges."""
@@ -162,43 +123,32 @@ class ManyCentreScores(CentreScores):
 
     def __init__(self, rows: SearchRows, layout: ScoreLayout, book: Codebook) -> None:
         super().__init__(rows, layout, book)
-        self._scaled_rows = None
-        if book.columns <= tuning.NARROW_COLUMNS and rows.products:
-            self._scaled_rows = rows.metric.scaled(rows.features[rows.order.places])
-            self.anchors = _neighbours_together(self.anchors, rows.order.labels, self._scaled_rows)
+        self.product_rows = products.product_rows(rows.metric, rows.features, rows.order.places)
+        if self.product_rows and book.columns <= tuning.NARROW_COLUMNS:  # a kernel can sum so few squares itself
+            scaled = rows.metric.scaled(rows.features[rows.order.places])
+            self.anchors = _neighbours_together(self.anchors, rows.order.labels, scaled)
+            self.table = ScoreTable(scaled, _alone(self.anchors, SQUARED_DISTANCE))
+        by_distance = np.argsort(self.exact(np.zeros(1, np.int64), rows.all)[0], kind="stable")
+        self._probe_rows = np.union1d(rows.order.pool(tuning.LOG_PROBES), by_distance[-tuning.FAR_PROBES :])
 
-    def table(self, ids: np.ndarray) -> ScoreTable | None:
-        """Narrow rows serve as a table, since a kernel can sum their squares itself."""
-        terms = _alone(self.anchors[ids], SQUARED_DISTANCE)
-        return None if self._scaled_rows is None else ScoreTable(self._scaled_rows, terms)
-
-    def binned(self, ids: np.ndarray, maps: np.ndarray) -> BinnedCentres:
-        return BinnedCentres(self.anchors[ids], maps, self.layout.bins)
-
-    def codes_of_one(self, score: int) -> np.ndarray:
-        if not (products := self.rows.products):
-            return super().codes_of_one(score)
-        return products.codes_of_one(self.binned(np.array([score]), self._map_of_one(score)))
-
-    @cached_property
-    def _probe_rows(self) -> np.ndarray:
-        by_distance = np.argsort(self.exact(np.zeros(1, np.int64), self.rows.all)[0], kind="stable")
-        return np.union1d(self._first_rows(tuning.LOG_PROBES), by_distance[-tuning.FAR_PROBES :])
+    def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self.rows.distances(self.anchors[ids], rows)
 
     def _make_maps(self, ids: np.ndarray) -> np.ndarray:
-        if (products := self.rows.products) and products.whole:
-            probes = products.whole_distances(self.anchors[ids], self._probe_rows)
+        if self.product_rows and self.product_rows.whole:
+            probes = products.whole_distances(self.product_rows, self.anchors[ids], self._probe_rows)
         else:
-            probes = self._probes(ids)
+            probes = self.exact(ids, self._probe_rows)
         own = {"rbf": -1.0, "precomputed": probes.min(axis=1).clip(max=0)}.get(self.rows.metric.name, 0.0)
         return bins.log_maps(probes, own + np.zeros(len(ids)), self.book.sample, self.layout.bins)
 
     def _tiles_at_once(self, rows: int) -> int:
-        return self.layout.panel_scores // TILE if self.rows.products else super()._tiles_at_once(rows)
+        return self.layout.panel_scores // TILE if self.product_rows else super()._tiles_at_once(rows)
 
     def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        if products := self.rows.products:
-            products.codes(self.binned(ids, maps), rows, out)
+        if data := self.product_rows:
+            centres = products.binned_centres(data, self.anchors[ids], maps, self.layout.bins)
+            products.product_codes(data, centres, rows, out)
         else:
             bins.log_codes(self.exact(ids, rows), maps, self.layout.bins, out)
 
@@ -239,6 +189,7 @@ class PairScores(ScoreSet):
         picks = edges[:-1] + (np.random.PCG64(0).random_raw(self.count) >> 1).astype(np.int64) % np.diff(edges)
         first = starts.searchsorted(picks, side="right") - 1
         self._pairs = np.column_stack([first, later[first] + picks - starts[first]])
+        self.table = ScoreTable(rows.distance_table(self.anchors), self._pairs)
 
     def candidates(self, ids: np.ndarray) -> CandidateRules:
         anchors = self.anchors[self._pairs[ids]].astype(np.int32)
@@ -246,17 +197,6 @@ class PairScores(ScoreSet):
         [kind] = _kinds(self.book, PAIRS)
         ties = np.ascontiguousarray(tie_order(kind, ranks, ranks[:, ::-1]))
         return CandidateRules(anchors, self.rows.order.labels[anchors], ties, self.single_valued)
-
-    def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        first, second = self._pairs[ids].T
-        return np.asarray(self.table_values[first[:, None], rows] - self.table_values[second[:, None], rows])
-
-    @cached_property
-    def table_values(self) -> np.ndarray:
-        return self.rows.distance_table(self.anchors)
-
-    def table(self, ids: np.ndarray) -> ScoreTable:
-        return ScoreTable(self.table_values, self._pairs[ids])
 
 
 class ColumnScores(ScoreSet):
@@ -268,18 +208,20 @@ class ColumnScores(ScoreSet):
         super().__init__(rows, layout, book)
         self._columns = np.delete(np.arange(book.columns), list(book.categorical))
         self.count = len(self._columns)
+        if layout.table_height:
+            self.table = ScoreTable(rows.column_values(self._columns, rows.all), _alone(np.arange(self.count)))
 
     def candidates(self, ids: np.ndarray) -> CandidateRules:
         return column_candidates(self._columns[ids], self.book)
 
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self.rows.column_values(self._columns[ids], rows)
+        return super().exact(ids, rows) if self.table else self.rows.column_values(self._columns[ids], rows)
 
     def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        if is_dense(self.rows.features) or len(rows) < len(self.rows.all):
+        if is_dense(self.rows.features):
             super()._encode(ids, maps, rows, out)
         else:
-            part = self.rows.by_column[:, self._columns[ids]]
+            part = self.rows.sparse_columns(self._columns[ids], rows)
             bins.sparse_edge_codes((part.indptr, part.indices, part.data), maps, self.layout.bins, out)
 
 

@@ -3,41 +3,30 @@
 import numpy as np
 
 from dlmdist.scores.histogram import TILE
-from dlmdist.search.greedy.kernels.products import transpose_tiles
+from dlmdist.search.greedy.kernels.products import binned_centres, code_by_centres, code_by_rows
 from dlmdist.search.greedy.layout import CENTRES
-from dlmdist.search.greedy.worker.scores import ManyCentreScores
-from dlmdist.search.greedy.worker.state import GreedyWorker
+from dlmdist.search.greedy.worker.partition import GreedyWorker
 
 
-def code_both_ways(worker: GreedyWorker, panel: int, others: range, targets: dict[int, np.ndarray] | None) -> None:
-    """Code a panel and each of some others on each other's rows, into `targets` or else the score matrix."""
-    centres, matrix, products = worker.scores[CENTRES], worker.matrices[CENTRES], worker.rows.products
-    assert isinstance(centres, ManyCentreScores) and products is not None
-    rows, size = worker.rows.all, centres.layout.panel_scores
+def has_products(worker: GreedyWorker) -> bool:
+    return worker.scores[CENTRES].product_rows is not None
 
-    def rows_of(panel: int) -> slice:
-        return slice(panel * size, min((panel + 1) * size, len(rows)))
 
-    def encode(panel: int, other: int, sheets: np.ndarray) -> None:
-        binned = centres.binned(centres.panel(panel), centres.maps(panel))
-        codes = worker.scratch.codes[: len(binned.rows) * sheets.shape[1]].reshape(-1, sheets.shape[1], TILE)
-        products.encode(sheets, binned, products.tile_terms(binned), rows[rows_of(other)], codes)
+def code_both_ways(worker: GreedyWorker, panel: int, other: int, targets: dict[int, np.ndarray] | None) -> None:
+    """Code two panels on each other's rows, into `targets` or else the score matrix."""
+    centres, matrix = worker.scores[CENTRES], worker.matrices[CENTRES]
+    if matrix.has(panel, other) and matrix.has(other, panel):
+        return
+    data, ids, size = centres.product_rows, centres.panel(panel), centres.layout.panel_scores
+    spans = {each: slice(each * size, (each + 1) * size) for each in (panel, other)}
+    own = data.centred[ids if ids[-1] == ids[-2] else spans[panel]]  # with a view, NumPy halves a diagonal block
+    products = data.centred[spans[other]] @ own.T
+    for coded, on, code in [(panel, other, code_by_rows), (other, panel, code_by_centres)][: 1 + (panel != other)]:
+        binned = binned_centres(data, centres.anchors[centres.panel(coded)], centres.maps(coded), centres.layout.bins)
+        rows = worker.rows.all[spans[on]]
         if targets is None:
-            matrix.write(panel, other, codes)
+            chunk = np.empty((len(binned.terms), len(rows), TILE), np.uint8)
+            code(data, products, binned, rows, chunk, 0)
+            matrix.write(coded, on, chunk)
         else:
-            targets[panel][:, rows_of(other)] = codes
-
-    ids = centres.panel(panel)
-    own = products.rows[ids if ids[-1] == ids[-2] else rows_of(panel)]  # with a view, NumPy halves a diagonal block
-    if not hasattr(worker.scratch, "floats"):
-        worker.scratch.floats, worker.scratch.codes = np.empty((2, size**2), np.float32), np.empty(size**2, np.uint8)
-    product = worker.scratch.floats[0, : size * len(own)].reshape(size, -1)
-    transposed = worker.scratch.floats[1, : size * len(rows[rows_of(panel)])].reshape(size // TILE, -1, TILE)
-    for other in others:
-        if matrix.has(panel, other) and matrix.has(other, panel):
-            continue
-        theirs = products.rows[rows_of(other)]
-        encode(panel, other, np.matmul(theirs, own.T, out=product[: len(theirs)])[None])
-        if other != panel:
-            transpose_tiles(product, transposed)
-            encode(other, panel, transposed)
+            code(data, products, binned, rows, targets[coded], spans[on].start)
