@@ -69,10 +69,10 @@ def _add_overlaps(form: int, anchors: Compressed, rows: Compressed, out: np.ndar
             alone[i] = term(form, column[i], 0.0)
             row_totals[np.uint64(ids[i])] += alone[i]
         for k in range(anchor_starts[j], anchor_starts[j + 1]):
-            a, own, own_alone = np.uint64(anchor_ids[k]), anchor_values[k], term(form, 0.0, anchor_values[k])
-            anchor_totals[a] += own_alone
+            sums, own, own_alone = out[anchor_ids[k]], anchor_values[k], term(form, 0.0, anchor_values[k])
+            anchor_totals[anchor_ids[k]] += own_alone
             for i in range(len(ids)):
-                out[a, np.uint64(ids[i])] += term(form, column[i], own) - alone[i] - own_alone
+                sums[np.uint64(ids[i])] += term(form, column[i], own) - alone[i] - own_alone
     for a in range(len(out)):
         for r in range(len(row_totals)):
             out[a, r] = out[a, r] + row_totals[r] + anchor_totals[a]

@@ -88,8 +88,8 @@ def binned_centres(data: ProductRows, centres: np.ndarray, maps: np.ndarray, bin
     base, scale = np.where(fits, base, 0.0), np.where(fits, scale, 0.0)
     fixed = np.where(fits, scale * (error * (norms + np.abs(base)) + 1e-30), 1e30)
     terms = np.array([norms - base, scale, scale * error, fixed, *maps[:, 2:].T], np.float32)
-    by_tile = np.hstack(terms.reshape(len(terms), -(-len(centres) // TILE), -1))
-    return BinnedCentres(centres, maps, bins, by_tile)
+    tiles = -(-len(centres) // TILE)
+    return BinnedCentres(centres, maps, bins, terms.reshape(len(terms), tiles, -1).swapaxes(0, 1).reshape(tiles, -1))
 
 
 def product_codes(data: ProductRows, centres: BinnedCentres, rows: np.ndarray, out: np.ndarray) -> None:
