@@ -168,8 +168,11 @@ def _narrow_split(source: FeatureScores, test: Test, is_category: np.ndarray) ->
         inside, outside = (_cells(source.features, rows[:count], others) for rows in sides)
         as_numbers, by_category = np.zeros(len(others), bool), is_category[others]
         kept = _Side.of(inside, as_numbers).is_apart(_Side.of(outside, as_numbers), as_numbers)
-        kept[by_category] = ~_share_a_value(inside[:, by_category], outside[:, by_category])
+        if by_category.any():
+            kept[by_category] = ~_share_a_value(inside[:, by_category], outside[:, by_category])
         others = others[kept]
+        if not (others != test.column).any():
+            break
     others = others[others != test.column]
     return _SplitCandidates(test, others, is_category[others])
 
