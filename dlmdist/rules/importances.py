@@ -30,6 +30,6 @@ def _gains(model: DecisionList) -> np.ndarray:
 
 
 def _impurity(counts: np.ndarray) -> np.ndarray:
-    """For each line of class counts, its Gini impurity times its rows."""
+    """For each rule's class counts, its Gini impurity times its rows."""
     rows = counts.sum(axis=1)
     return np.asarray(rows - np.square(counts).sum(axis=1) / np.where(rows > 0, rows, 1))

@@ -1,7 +1,7 @@
 """One-byte codes for scores, and histograms of gains over those codes.
 
-A *line* is one coded score, such as a column. Code 0 is a missing value, and the codes from 1 follow the order of the
-values. On a categorical line they stand for categories, and one more code takes all the rarer ones.
+The scores are numbered from 0. Code 0 is a missing value, and the codes from 1 follow the order of the values. For a
+categorical column they stand for categories, and one more code takes all the rarer ones.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,40 +14,39 @@ import numpy as np
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.decimals import shortest_between
 from dlmdist.scores.gains import Gains
-from dlmdist.scores.histogram import add_histograms
+from dlmdist.scores.histogram import NO_CODE, TILE, add_histograms
 
 MISSING = 0
-MOST_CODES = 255
-TILE_WIDTH = 64
+MOST_CODES = NO_CODE  # the codes stop just below that mark
 OTHER_CATEGORY = 0.5
 """The value of the code for rare categories. No category has it, since theirs are whole numbers."""
 _MOST_CUT_EDGES = 200
-"""A list's own cuts take at most this many edges of a line. Other edges make way for them."""
+"""A list's own cuts take at most this many edges of a score. Other edges make way for them."""
 _ROWS_AT_ONCE = 512
 
 
 @dataclass
 class Bins:
     edges: np.ndarray
-    """Lines by 256. A value above `edges[line, code - 1]` and up to `edges[line, code]` has that code."""
+    """Scores by 256. A value above `edges[score, code - 1]` and up to `edges[score, code]` has that code."""
     values: np.ndarray
-    """Lines by 256: a typical value of each code."""
+    """Scores by 256: a typical value of each code."""
     sizes: np.ndarray
-    """The number of codes on each line, with the one for missing values."""
+    """The number of codes on each score, with the one for missing values."""
     categorical: np.ndarray
     shares: np.ndarray
-    """Lines by 256: on a categorical line, the share of the rows that has each code."""
+    """Scores by 256: on a categorical score, the share of the rows that has each code."""
 
     @classmethod
     def of(cls, probes: np.ndarray, categorical: np.ndarray, count: int) -> "Bins":
-        """About `count` bins for each numeric line. `probes` is lines by some rows."""
+        """About `count` bins for each numeric score. `probes` is scores by some rows."""
         ordered = np.sort(probes.astype(np.float64, order="C"), axis=1)
         edges, values = np.full((len(probes), 256), np.inf), np.full((len(probes), 256), np.nan)
         edges[:, MISSING] = -np.inf
         sizes = _place_edges(ordered, count, edges, values)
         bins = cls(edges, values, sizes, categorical, np.zeros(edges.shape, np.float32))
-        for line in np.flatnonzero(categorical).tolist():
-            bins.list_categories(line, ordered[line])
+        for score in np.flatnonzero(categorical).tolist():
+            bins.list_categories(score, ordered[score])
         return bins
 
     @classmethod
@@ -55,29 +54,29 @@ class Bins:
         names = ("edges", "values", "sizes", "categorical", "shares")
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
-    def list_categories(self, line: int, probes: np.ndarray) -> None:
+    def list_categories(self, score: int, probes: np.ndarray) -> None:
         """Gives a code to each of the commonest categories among the probes."""
         found, counts = np.unique(probes[~np.isnan(probes)], return_counts=True)
         commonest = np.sort(np.argsort(-counts, kind="stable")[: MOST_CODES - 2])
         kept = found[commonest]
-        self.shares[line, : len(kept) + 1] = np.append(len(probes) - counts.sum(), counts[commonest]) / len(probes)
-        self.edges[line, 1:], self.values[line] = np.inf, np.nan
-        self.edges[line, 1 : len(kept) + 1] = kept
-        self.values[line, 1 : len(kept) + 2] = [*kept, OTHER_CATEGORY]
-        self.sizes[line] = len(kept) + 2
+        self.shares[score, : len(kept) + 1] = np.append(len(probes) - counts.sum(), counts[commonest]) / len(probes)
+        self.edges[score, 1:], self.values[score] = np.inf, np.nan
+        self.edges[score, 1 : len(kept) + 1] = kept
+        self.values[score, 1 : len(kept) + 2] = [*kept, OTHER_CATEGORY]
+        self.sizes[score] = len(kept) + 2
 
     def with_short_edges(
         self, probes: np.ndarray, cuts: Mapping[int, Sequence[float]], cut_between: Callable[[int, float, float], float]
     ) -> "Bins":
-        """Numeric edges become cuts that read well, by `cut_between(line, low, high)`. Each line's `cuts` join them."""
+        """Numeric edges become cuts that read well, by `cut_between(score, low, high)`. The `cuts` join them."""
         bins = Bins(self.edges.copy(), self.values.copy(), self.sizes.copy(), self.categorical, self.shares)
-        for line in np.flatnonzero(~self.categorical).tolist():
-            ordered = np.sort(probes[line][~np.isnan(probes[line])].astype(np.float64))
-            edges = self.edges[line, 1 : self.sizes[line] - 1]
+        for score in np.flatnonzero(~self.categorical).tolist():
+            ordered = np.sort(probes[score][~np.isnan(probes[score])].astype(np.float64))
+            edges = self.edges[score, 1 : self.sizes[score] - 1]
             if np.count_nonzero(np.diff(ordered)) > 2 * len(edges) > 4:
                 edges = _rounder(edges)
             above = ordered.searchsorted(edges, side="right")
-            given = np.array(list(dict.fromkeys(cuts.get(line, ()))))
+            given = np.array(list(dict.fromkeys(cuts.get(score, ()))))
             # A value that equals a cut passes it on neither side, so it gets a bin of its own, and two edges.
             given = given[np.cumsum(1 + np.isin(given, ordered)) <= _MOST_CUT_EDGES]
             starts, ends = (ordered.searchsorted(given, side) for side in ("left", "right"))
@@ -87,10 +86,10 @@ class Bins:
             above = np.concatenate([above, starts[is_value], ends[is_value]])
             above = np.setdiff1d(above, [0, len(ordered), *ends[~is_value]])
             gaps = zip(ordered[above - 1].tolist(), ordered[above].tolist(), strict=True)
-            edges = np.unique([*given, *(cut_between(line, low, high) for low, high in gaps)])
-            bins.edges[line, 1:], bins.sizes[line] = np.inf, len(edges) + 2
-            bins.edges[line, 1 : len(edges) + 1] = edges
-            bins.values[line, 1 : len(edges) + 2] = _bin_medians(ordered, edges)
+            edges = np.unique([*given, *(cut_between(score, low, high) for low, high in gaps)])
+            bins.edges[score, 1:], bins.sizes[score] = np.inf, len(edges) + 2
+            bins.edges[score, 1 : len(edges) + 1] = edges
+            bins.values[score, 1 : len(edges) + 2] = _bin_medians(ordered, edges)
         return bins
 
     @cached_property
@@ -99,11 +98,11 @@ class Bins:
 
     @cached_property
     def tile_shape(self) -> tuple[int, int]:
-        """The number of tiles that the lines fill, and the lines in each."""
+        """The number of tiles that the scores fill, and the scores in each."""
         return tile_shape(len(self.sizes))
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        """The codes of `values`, which is lines by rows, as tiles by rows by lines."""
+        """The codes of `values`, which is scores by rows, as tiles by rows by scores."""
         tiles, width = self.tile_shape
         codes = np.zeros((tiles, values.shape[1], width), np.uint8)
         if values.dtype == np.uint8 and values.shape[1] > 256:
@@ -114,40 +113,40 @@ class Bins:
         return codes
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
-        """Typical values for these codes, as lines by rows."""
+        """Typical values for these codes, as scores by rows."""
         values = np.empty((len(self.sizes), codes.shape[1]))
         _decode(codes, self.values, values)
         return values
 
     def histograms(self, codes: np.ndarray, gains: Gains) -> "Histograms":
-        """The total gain of each code on every line."""
-        return Histograms(0, histograms_by_line(codes, *gains, self.size)[: len(self.sizes)], gains.squares())
+        """The total gain of each code on every score."""
+        return Histograms(0, histograms_by_score(codes, *gains, self.size)[: len(self.sizes)], gains.squares())
 
-    def histogram(self, codes: np.ndarray, line: int, gains: Gains) -> "Histograms":
-        """The same for one line."""
+    def histogram(self, codes: np.ndarray, score: int, gains: Gains) -> "Histograms":
+        """The same for one score."""
         return Histograms(
-            line, np.bincount(self.line_codes(codes, line)[gains.rows], gains.values, self.size)[None], gains.squares()
+            score, np.bincount(self.codes_of(codes, score)[gains.rows], gains.values, self.size)[None], gains.squares()
         )
 
-    def line_codes(self, codes: np.ndarray, line: int) -> np.ndarray:
-        tile, place = divmod(line, codes.shape[2])
+    def codes_of(self, codes: np.ndarray, score: int) -> np.ndarray:
+        tile, place = divmod(score, codes.shape[2])
         return codes[tile, :, place]
 
 
 class Histograms(NamedTuple):
-    first_line: int
+    first_score: int
     totals: np.ndarray
-    """Consecutive lines by codes."""
+    """Consecutive scores by codes."""
     squares: float = 0.0
     """The sum of the squared gains, which tells how noisy the totals are."""
 
     def plus(self, other: "Histograms") -> "Histograms":
-        return Histograms(self.first_line, self.totals + other.totals, self.squares + other.squares)
+        return Histograms(self.first_score, self.totals + other.totals, self.squares + other.squares)
 
 
-def tile_shape(lines: int) -> tuple[int, int]:
-    tiles = max(1, -(-lines // TILE_WIDTH))
-    return tiles, max(1, -(-lines // tiles))
+def tile_shape(scores: int) -> tuple[int, int]:
+    tiles = max(1, -(-scores // TILE))
+    return tiles, max(1, -(-scores // tiles))
 
 
 def _rounder(edges: np.ndarray) -> np.ndarray:
@@ -167,73 +166,17 @@ def _bin_medians(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def histograms_by_line(codes: np.ndarray, rows: np.ndarray, gains: np.ndarray, size: int) -> np.ndarray:
-    """The total gain of each of `size` codes, as lines by codes. `codes` is tiles by rows by lines."""
+def histograms_by_score(codes: np.ndarray, rows: np.ndarray, gains: np.ndarray, size: int) -> np.ndarray:
+    """The total gain of each of `size` codes, as scores by codes. `codes` is tiles by rows by scores."""
     tiles, _, width = codes.shape
-    by_line = np.empty((tiles * width, size))
+    by_score = np.empty((tiles * width, size))
     for tile in range(tiles):
         totals = np.zeros((size, width))
         add_histograms(codes[tile], rows, gains, totals, None)
         for place in range(width):
             for code in range(size):
-                by_line[tile * width + place, code] = totals[code, place]
-    return by_line
-
-
-@kernel
-def best_side(totals: np.ndarray, below: bool, allowed: np.ndarray) -> tuple[float, int, int]:
-    """The largest gain on one side of an edge, with its line, or -1 if none is allowed, and the code below it."""
-    best = (-np.inf, -1, -1)
-    for line in range(len(totals)):
-        size = totals.shape[1] if allowed[line] else 0
-        present = lower = 0.0
-        for code in range(1, size):
-            present += totals[line, code]
-        for code in range(1, size - 1):
-            lower += totals[line, code]
-            if (gain := lower if below else present - lower) > best[0]:
-                best = (gain, line, code)
-    return best
-
-
-@kernel
-def best_edge(totals: np.ndarray, sizes: np.ndarray, skipped: np.ndarray) -> tuple[float, int, int, bool]:
-    """Over the lines that are not skipped, the largest gain on one side of an edge. Missing values pass on neither.
-
-    Returns that gain, the line, the code whose upper edge it is, and whether the side is the lower one.
-    """
-    best = (-np.inf, -1, -1, True)
-    for line in range(len(totals)):
-        size = 0 if skipped[line] else sizes[line]
-        present = lower = 0.0
-        for code in range(1, size):
-            present += totals[line, code]
-        for code in range(1, size - 1):
-            lower += totals[line, code]
-            if max(lower, present - lower) > best[0]:
-                best = (max(lower, present - lower), line, code, lower >= present - lower)
-    return best
-
-
-@kernel
-def best_category(
-    totals: np.ndarray, sizes: np.ndarray, categorical: np.ndarray, allowed: np.ndarray
-) -> tuple[float, int, int, bool]:
-    """The same for the rows that have one code, or all others. On a numeric line, only a missing value is tried."""
-    best = (-np.inf, -1, -1, True)
-    for line in range(len(totals)):
-        total = 0.0
-        for code in range(sizes[line]):
-            total += totals[line, code]
-        tried = 0 if not allowed[line] else sizes[line] - 1 if categorical[line] else 1
-        for code in range(tried):
-            own = totals[line, code]
-            # The small bonus prefers "is" to "is not" on a column of two values.
-            if own != 0 and own > best[0] - 1e-9 * (not best[3]):
-                best = (own, line, code, True)
-            if own != 0 and total - own > best[0] + 1e-9:
-                best = (total - own, line, code, False)
-    return best
+                by_score[tile * width + place, code] = totals[code, place]
+    return by_score
 
 
 @kernel
@@ -241,8 +184,8 @@ def _place_edges(ordered: np.ndarray, count: int, edges: np.ndarray, values: np.
     """Edges at quantiles, closer together in the tails. A value that many rows share takes one bin, not many."""
     sizes = np.empty(len(ordered), np.int64)
     ranks = np.empty(ordered.shape[1])
-    for line in range(len(ordered)):
-        probes, present, distinct, run, rank = ordered[line], 0, 0, 0, 0.0
+    for score in range(len(ordered)):
+        probes, present, distinct, run, rank = ordered[score], 0, 0, 0, 0.0
         while present < len(probes) and probes[present] == probes[present]:
             is_new = present == 0 or probes[present] > probes[present - 1]
             distinct, run = distinct + is_new, 1 if is_new else run + 1
@@ -250,16 +193,16 @@ def _place_edges(ordered: np.ndarray, count: int, edges: np.ndarray, values: np.
             ranks[present] = rank
             present += 1
         code, placed = 1, 0
-        values[line, code] = probes[0] if present else 0.0
+        values[score, code] = probes[0] if present else 0.0
         for i in range(1, present):
             if probes[i] > probes[i - 1] and code < count:
                 share = ranks[i - 1] / rank
                 due = int(count * (0.5 + 0.5 * np.sqrt(share) - 0.5 * np.sqrt(1 - share)))
                 if distinct <= count or due > placed:
-                    edges[line, code] = probes[i - 1] / 2 + probes[i] / 2
+                    edges[score, code] = probes[i - 1] / 2 + probes[i] / 2
                     code, placed = code + 1, due
-                    values[line, code] = probes[i]
-        sizes[line] = code + 1
+                    values[score, code] = probes[i]
+        sizes[score] = code + 1
     return sizes
 
 
@@ -268,38 +211,39 @@ def _encode(values: np.ndarray, edges: np.ndarray, sizes: np.ndarray, categorica
     """Many rows take each step of the binary search together, so that none waits for the one before."""
     places, width = np.empty(_ROWS_AT_ONCE, np.uint64), out.shape[2]
     for start in range(0, values.shape[1], _ROWS_AT_ONCE):
-        for line in range(len(values)):
-            scores, own = values[line, start : start + _ROWS_AT_ONCE], edges[line]
-            target, column = out[line // width, start:], np.uint64(line % width)
-            for i in range(len(scores)):
+        for score in range(len(values)):
+            given, own = values[score, start : start + _ROWS_AT_ONCE], edges[score]
+            target, column = out[score // width, start:], np.uint64(score % width)
+            for i in range(len(given)):
                 places[i] = 0
             step = np.uint64(128)
             while step:
                 probed = own[step - np.uint64(1) :]
-                for i in range(len(scores) if step < sizes[line] else 0):
-                    places[i] += step & -np.uint64(probed[places[i]] < scores[i])
+                for i in range(len(given) if step < sizes[score] else 0):
+                    places[i] += step & -np.uint64(probed[places[i]] < given[i])
                 step >>= np.uint64(1)
-            for i in range(len(scores)):
-                is_rare = categorical[line] and places[i] != MISSING and own[places[i]] != scores[i]
-                target[i, column] = sizes[line] - 1 if is_rare else np.int64(places[i])
+            for i in range(len(given)):
+                is_rare = categorical[score] and places[i] != MISSING and own[places[i]] != given[i]
+                target[i, column] = sizes[score] - 1 if is_rare else np.int64(places[i])
 
 
 @kernel
 def _decode(codes: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
     width = codes.shape[2]
     for start in range(0, codes.shape[1], _ROWS_AT_ONCE):
-        for line in range(len(out)):
-            source, target, own = codes[line // width, start : start + _ROWS_AT_ONCE], out[line, start:], values[line]
+        for score in range(len(out)):
+            source = codes[score // width, start : start + _ROWS_AT_ONCE]
+            target, own = out[score, start:], values[score]
             for i in range(len(source)):
-                target[i] = own[source[i, np.uint64(line % width)]]
+                target[i] = own[source[i, np.uint64(score % width)]]
 
 
 @kernel
 def _look_up(values: np.ndarray, codes_of_bytes: np.ndarray, out: np.ndarray) -> None:
     width = out.shape[2]
     for start in range(0, values.shape[1], _ROWS_AT_ONCE):
-        for line in range(len(values)):
-            scores, table = values[line, start : start + _ROWS_AT_ONCE], codes_of_bytes[line // width]
-            target, column = out[line // width, start:], np.uint64(line % width)
-            for i in range(len(scores)):
-                target[i, column] = table[scores[i], column]
+        for score in range(len(values)):
+            given, table = values[score, start : start + _ROWS_AT_ONCE], codes_of_bytes[score // width]
+            target, column = out[score // width, start:], np.uint64(score % width)
+            for i in range(len(given)):
+                target[i, column] = table[given[i], column]

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dlmdist.scores.bins import MISSING, MOST_CODES, Histograms, histograms_by_line
+from dlmdist.scores.bins import MISSING, MOST_CODES, Histograms, histograms_by_score
 from dlmdist.scores.compiled import kernel
-from dlmdist.scores.sample import Lines
+from dlmdist.scores.sample import CodedScores
 from dlmdist.scores.sources import ScoreSource
 
 _STEPS_PER_SPREAD = 60
@@ -17,30 +17,30 @@ _STEPS_PER_SPREAD = 60
 class CodedRows(NamedTuple):
     """A `ScoreSource`. A cut on a column is exact if it is an edge of the bins, and other scores are close."""
 
-    lines: Lines
+    coded: CodedScores
     codes: np.ndarray
-    """Tiles by rows by lines."""
+    """Tiles by rows by scores."""
 
     def column(self, column: int, rows: np.ndarray) -> np.ndarray:
-        return self._sum(np.array([self.lines.line(column)]), np.ones(1), rows)
+        return self._sum(np.array([self.coded.score_of(column)]), np.ones(1), rows)
 
     def distance(self, anchor: int, rows: np.ndarray) -> np.ndarray:
-        return self._sum(np.array([self.lines.anchor_line(anchor)]), np.ones(1), rows)
+        return self._sum(np.array([self.coded.score_of_anchor(anchor)]), np.ones(1), rows)
 
     def weighted_sum(self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self._sum(self.lines.columns.searchsorted(columns), weights, rows)
+        return self._sum(self.coded.columns.searchsorted(columns), weights, rows)
 
     def fired(self, column: int | None, fires: Callable[[ScoreSource, np.ndarray], np.ndarray]) -> np.ndarray:
         """`fires` on all rows. If it reads one `column` alone, it is asked once for each code."""
         if column is None:
             return fires(self, np.arange(self.codes.shape[1], dtype=np.uint32))
         every_code = np.arange(256, dtype=np.uint8)[None, :, None] + np.zeros_like(self.codes[:, :1])
-        by_code = fires(CodedRows(self.lines, every_code), np.arange(256, dtype=np.uint32))
-        tile, place = divmod(self.lines.line(column), self.codes.shape[2])
+        by_code = fires(CodedRows(self.coded, every_code), np.arange(256, dtype=np.uint32))
+        tile, place = divmod(self.coded.score_of(column), self.codes.shape[2])
         return _look_up(self.codes[tile], place, by_code)
 
-    def _sum(self, lines: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        terms, (tiles, places) = self.lines.bins.values[lines] * weights[:, None], divmod(lines, self.codes.shape[2])
+    def _sum(self, chosen: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        terms, (tiles, places) = self.coded.bins.values[chosen] * weights[:, None], divmod(chosen, self.codes.shape[2])
         offsets = (tiles * self.codes[0].size + places).astype(np.uint64)
         return _add_terms(self.codes.reshape(-1), self.codes.shape[2], offsets, terms, rows)
 
@@ -66,7 +66,7 @@ class CutGrid(NamedTuple):
     def histogram(self, scores: np.ndarray, gains: np.ndarray) -> Histograms:
         codes = _grid_codes(scores, self.cut(0), self.step * 10.0**self.exponent)
         rows = np.arange(len(scores), dtype=np.uint32)
-        return Histograms(0, histograms_by_line(codes[None], rows, gains, MOST_CODES))
+        return Histograms(0, histograms_by_score(codes[None], rows, gains, MOST_CODES))
 
 
 @kernel

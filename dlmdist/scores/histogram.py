@@ -24,9 +24,9 @@ def add_histograms(
     width, totals = np.uint64(codes.shape[1]), out.ravel()
     if width != TILE:
         for i in range(len(rows)):
-            line, weight = codes[np.uint64(rows[i])], weights[i]
+            own, weight = codes[np.uint64(rows[i])], weights[i]
             for score in range(width):
-                totals[np.uint64(line[score]) * width + np.uint64(score)] += weight
+                totals[np.uint64(own[score]) * width + np.uint64(score)] += weight
         return
     batch = np.empty((_BATCH, TILE), np.uint8)
     words, batch_words = codes.view(np.uint64), batch.view(np.uint64)

@@ -24,12 +24,12 @@ _DOT_SCALE, _SUM_SCALE = 2.0**14, 2.0**40
 
 
 @kernel
-def standardise(values: np.ndarray, lines: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """Rows by these `lines` of `values`. Outliers are clipped, and a missing value is put at the centre."""
-    out = np.empty((values.shape[1], len(lines)), np.int16)
+def standardise(values: np.ndarray, chosen: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Rows by the `chosen` scores of `values`. Outliers are clipped, and a missing value is put at the centre."""
+    out = np.empty((values.shape[1], len(chosen)), np.int16)
     for start in range(0, len(out), 256):
-        for j in range(len(lines)):
-            scores, target, centre, scale = values[lines[j], start : start + 256], out[start:], centres[j], scales[j]
+        for j in range(len(chosen)):
+            scores, target, centre, scale = values[chosen[j], start : start + 256], out[start:], centres[j], scales[j]
             for i in range(len(scores)):
                 value = (scores[i] - centre) * (scale * UNIT)
                 target[i, j] = np.int16(max(-8.0 * UNIT, min(8.0 * UNIT, value))) if value == value else 0
@@ -166,9 +166,9 @@ def _sum_of_products(shares: np.ndarray, values: np.ndarray) -> float:
     s1, s2, s3 = shares[quarter:], shares[2 * quarter :], shares[3 * quarter :]
     v1, v2, v3 = values[quarter:], values[2 * quarter :], values[3 * quarter :]
     for i in range(quarter):
-        total += np.int64(shares[i] * values[i] + s1[i] * v1[i] + s2[i] * v2[i] + s3[i] * v3[i])
+        total += int(shares[i] * values[i] + s1[i] * v1[i] + s2[i] * v2[i] + s3[i] * v3[i])
     for i in range(np.uint64(quarter), np.uint64(len(s3))):
-        total += np.int64(s3[i] * v3[i])
+        total += int(s3[i] * v3[i])
     return total / _SUM_SCALE
 
 

@@ -13,6 +13,7 @@ from dlmdist.scores.compiled import kernel
 from dlmdist.scores.decimals import decimal_parts, shortest_between
 from dlmdist.scores.metric import Metric
 from dlmdist.scores.regression import standardise
+from dlmdist.scores.sources import sum_by_rows
 
 _PROBE_ROWS = 4096
 _MOST_CLASSES = 1000
@@ -21,8 +22,8 @@ _ROWS_AT_ONCE = 2048
 
 
 @dataclass
-class Lines:
-    """What the lines of a score matrix stand for: first some columns, and then the distances to some anchors."""
+class CodedScores:
+    """What the scores in a matrix of codes stand for: first some columns, and then the distances to some anchors."""
 
     columns: np.ndarray
     """In ascending order. Of a wide table, only those that tell the classes apart best."""
@@ -35,10 +36,10 @@ class Lines:
     cuts_on_edges: bool = False
     """Whether the rows are known by their codes alone, so that a cut on a column has to be an edge of its bins."""
 
-    def line(self, column: int) -> int:
+    def score_of(self, column: int) -> int:
         return int(self.columns.searchsorted(column))
 
-    def anchor_line(self, anchor: int) -> int:
+    def score_of_anchor(self, anchor: int) -> int:
         return len(self.columns) + self.anchors.index(anchor)
 
     @cached_property
@@ -47,12 +48,12 @@ class Lines:
 
     @cached_property
     def unordered(self) -> np.ndarray:
-        """Whether each line is anything but a numeric column."""
+        """Whether each score is anything but a numeric column."""
         return self.bins.categorical | ~self.is_column
 
-    def category(self, line: int, code: int) -> str | None:
+    def category(self, score: int, code: int) -> str | None:
         """The text behind a code, or None for a missing value."""
-        value = self.bins.values[line, code]
+        value = self.bins.values[score, code]
         assert value != OTHER_CATEGORY
         return None if np.isnan(value) else self.categories[value]
 
@@ -62,7 +63,7 @@ class Lines:
             return shortest_between(low, high, computed=True)
         if not self.cuts_on_edges:
             return next(iter(self.round_cuts(column, low, high)), None) or shortest_between(low, high)
-        edges = self.bins.edges[self.line(column)]
+        edges = self.bins.edges[self.score_of(column)]
         between = edges[edges.searchsorted(low) : edges.searchsorted(high)].tolist()
         return float(min(between, key=lambda edge: len(decimal_parts(edge)[1]), default=low))
 
@@ -115,11 +116,11 @@ class ArrayCache(dict[Any, np.ndarray]):
 class CodedSample:
     """Rows in random order. It is a `ScoreSource`, with the same arithmetic as prediction."""
 
-    lines: Lines
+    coded: CodedScores
     values: np.ndarray
-    """Lines by rows."""
+    """Scores by rows."""
     codes: np.ndarray
-    """Tiles by rows by lines."""
+    """Tiles by rows by scores."""
     labels: np.ndarray
     weights: np.ndarray
     """The user's weight of each row, times the number of rows that it stands for."""
@@ -149,11 +150,11 @@ class CodedSample:
         return other
 
     def column(self, column: int, rows: np.ndarray) -> np.ndarray:
-        return self._pick(self.values[self.lines.line(column)], rows)
+        return self._pick(self.values[self.coded.score_of(column)], rows)
 
     def distance(self, anchor: int, rows: np.ndarray) -> np.ndarray:
         if self.pool is None:
-            return self._pick(self.values[self.lines.anchor_line(anchor)], rows)
+            return self._pick(self.values[self.coded.score_of_anchor(anchor)], rows)
         if (distances := self._recent_scores.get(anchor)) is None:
             centre = self.pool.as_anchors([self.pool.place(anchor)])
             if 4 * len(rows) < len(self.labels):
@@ -162,11 +163,11 @@ class CodedSample:
         return self._pick(distances, rows)
 
     def weighted_sum(self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        lines, key = self.lines.columns.searchsorted(columns), (columns.tobytes(), weights.tobytes())
+        chosen, key = self.coded.columns.searchsorted(columns), (columns.tobytes(), weights.tobytes())
         if (sums := self._recent_scores.get(key)) is None:
             if 6 * len(rows) < len(self.labels):
-                return _sum_on_rows(self.values, lines, weights, rows)
-            sums = self._recent_scores.put(key, _sum_by_columns(self.values, lines, weights))
+                return sum_by_rows(self.values.T, chosen, weights, rows)
+            sums = self._recent_scores.put(key, _sum_by_columns(self.values, chosen, weights))
         return self._pick(sums, rows)
 
     def _pick(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -174,14 +175,14 @@ class CodedSample:
 
     @cached_property
     def standardised(self) -> Standardised:
-        lines = np.flatnonzero(~self.lines.unordered)
-        centres, deviations, ranges = _line_moments(self.values, lines, min(len(self.labels), _PROBE_ROWS))
+        chosen = np.flatnonzero(~self.coded.unordered)
+        centres, deviations, ranges = _score_moments(self.values, chosen, min(len(self.labels), _PROBE_ROWS))
         varied = ranges > np.maximum(1e-12 * np.abs(centres), 1e-150)  # or a ratio of two scales could overflow
         deviations = deviations[varied]
         if alike := share_a_unit(ranges[varied]):  # a pixel that is seldom lit must not be blown up
             deviations = np.hypot(deviations, np.quantile(deviations, 0.9) / 2)
-        matrix = standardise(self.values, lines[varied], centres[varied], 1 / deviations)
-        return Standardised(self.lines.columns[lines[varied]], 1 / deviations, matrix, alike)
+        matrix = standardise(self.values, chosen[varied], centres[varied], 1 / deviations)
+        return Standardised(self.coded.columns[chosen[varied]], 1 / deviations, matrix, alike)
 
 
 def cache_bytes(rows: int) -> int:
@@ -196,12 +197,12 @@ def share_a_unit(ranges: np.ndarray) -> bool:
 
 
 @kernel
-def _line_moments(values: np.ndarray, lines: np.ndarray, rows: int) -> np.ndarray:
-    """Each line's mean, standard deviation and range on the first rows, without its missing values."""
-    moments = np.zeros((3, len(lines)))
-    for place in range(len(lines)):
+def _score_moments(values: np.ndarray, chosen: np.ndarray, rows: int) -> np.ndarray:
+    """Each score's mean, standard deviation and range on the first rows, without its missing values."""
+    moments = np.zeros((3, len(chosen)))
+    for place in range(len(chosen)):
         count, origin, total, squares, low, high = 0, 0.0, 0.0, 0.0, 0.0, 0.0
-        for value in values[lines[place], :rows]:
+        for value in values[chosen[place], :rows]:
             if value == value:
                 origin = origin if count else value  # so that a large offset does not cancel
                 gap, count = value - origin, count + 1
@@ -213,29 +214,19 @@ def _line_moments(values: np.ndarray, lines: np.ndarray, rows: int) -> np.ndarra
 
 
 @kernel
-def _sum_on_rows(values: np.ndarray, lines: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(rows))
-    for term in range(len(lines)):
-        line, weight = values[lines[term]], weights[term]
-        for i in range(len(rows)):
-            sums[i] += weight * line[rows[i]]
-    return sums
-
-
-@kernel
-def _sum_by_columns(values: np.ndarray, lines: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _sum_by_columns(values: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Four terms to each load and store of the sums, still added one after the other."""
-    sums, whole = np.zeros(values.shape[1]), len(lines) - len(lines) % 4
+    sums, whole = np.zeros(values.shape[1]), len(chosen) - len(chosen) % 4
     for start in range(0, len(sums), _ROWS_AT_ONCE):
         part = sums[start : start + _ROWS_AT_ONCE]
         for t in range(0, whole, 4):
-            x0, x1 = values[lines[t], start:], values[lines[t + 1], start:]
-            x2, x3 = values[lines[t + 2], start:], values[lines[t + 3], start:]
+            x0, x1 = values[chosen[t], start:], values[chosen[t + 1], start:]
+            x2, x3 = values[chosen[t + 2], start:], values[chosen[t + 3], start:]
             w0, w1, w2, w3 = weights[t], weights[t + 1], weights[t + 2], weights[t + 3]
             for i in range(len(part)):
                 part[i] = part[i] + w0 * x0[i] + w1 * x1[i] + w2 * x2[i] + w3 * x3[i]
-        for t in range(whole, len(lines)):
-            x0, w0 = values[lines[t], start:], weights[t]
+        for t in range(whole, len(chosen)):
+            x0, w0 = values[chosen[t], start:], weights[t]
             for i in range(len(part)):
                 part[i] += w0 * x0[i]
     return sums

@@ -39,7 +39,7 @@ class FeatureScores:
 
     def weighted_sum(self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if is_dense(self.features):
-            return _sum_by_rows(read_only(self.features), columns, weights, rows.astype(np.int64, copy=False))
+            return sum_by_rows(read_only(self.features), columns, weights, rows.astype(np.int64, copy=False))
         matrix, sums = self._by_column, np.zeros(self.features.shape[0])
         for column, weight in zip(columns, weights, strict=True):
             stored = slice(matrix.indptr[column], matrix.indptr[column + 1])
@@ -52,7 +52,7 @@ class FeatureScores:
 
 
 @kernel
-def _sum_by_rows(features: np.ndarray, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def sum_by_rows(features: np.ndarray, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Four rows advance together, so that no addition waits for the one before it."""
     sums, last = np.empty(len(rows) + 3), len(rows) - 1
     for i in range(0, len(rows), 4):

@@ -5,13 +5,14 @@ import pytest
 
 from dlmdist.data.schema import Schema, category_code
 from dlmdist.rules.kinds import CategorySet, Threshold, WeightedSum
-from dlmdist.scores.bins import MISSING, MOST_CODES, OTHER_CATEGORY, Bins, best_category, best_edge
+from dlmdist.scores.bins import MISSING, MOST_CODES, OTHER_CATEGORY, Bins
 from dlmdist.scores.coded_rows import CodedRows, CutGrid
 from dlmdist.scores.decimals import shortest_between
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.metric import Metric
 from dlmdist.scores.sample import Lines
 from dlmdist.scores.sources import FeatureScores
+from dlmdist.scores.splits import best_category, best_edge
 
 ROWS, WIDTH, CATEGORICAL = 2000, 70, 5
 """So many lines fill two tiles."""
@@ -41,7 +42,7 @@ def test_a_code_is_a_values_place_among_the_edges(values, bins):
     assert codes.max() < MOST_CODES and bins.sizes[:4].tolist()[::2] == [21, 2] and bins.sizes[1] > 30
     for line in set(range(WIDTH)) - {CATEGORICAL}:
         expected = np.where(np.isnan(values[line]), MISSING, bins.edges[line].searchsorted(values[line]))
-        assert np.array_equal(bins.line_codes(codes, line), expected)
+        assert np.array_equal(bins.codes_of(codes, line), expected)
     assert np.array_equal(bins.encode(bins.decode(codes)), codes)
 
 
@@ -64,7 +65,7 @@ def test_histograms_give_the_best_edge_and_the_best_category(values, bins, seed)
     gains, codes = np.random.default_rng(seed).choice([-1.0, 1.0], ROWS), bins.encode(values)
     totals = bins.histograms(codes, Gains(EVERY_ROW, gains)).totals
     for line in range(WIDTH):
-        assert np.array_equal(totals[line], np.bincount(bins.line_codes(codes, line), gains, bins.size))
+        assert np.array_equal(totals[line], np.bincount(bins.codes_of(codes, line), gains, bins.size))
 
     by_edge = {
         (line, code, below): gains[values[line] < edge if below else values[line] > edge].sum()
@@ -72,11 +73,11 @@ def test_histograms_give_the_best_edge_and_the_best_category(values, bins, seed)
         for code, edge in enumerate(bins.edges[line, 1 : bins.sizes[line] - 1], 1)
         for below in (True, False)
     }
-    gain, *found = best_edge(totals, bins.sizes, bins.categorical)
+    gain, *found = best_edge(totals, bins.sizes, bins.categorical, True, True)
     assert gain == by_edge[tuple(found)] == max(by_edge.values())
 
     by_code = {
-        (line, code, equal): gains[(bins.line_codes(codes, line) == code) == equal].sum()
+        (line, code, equal): gains[(bins.codes_of(codes, line) == code) == equal].sum()
         for line, code in [(4, MISSING), *((CATEGORICAL, code) for code in range(MOST_CODES - 1))]
         for equal in (True, False)
     }

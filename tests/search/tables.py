@@ -60,7 +60,7 @@ def predictive_parts(estimator):
 def shrink_sample(patch, rows, chunk_rows=1024):
     """A table with more rows than this to search takes the path for long tables, in chunks of `chunk_rows`."""
     patch.setattr("dlmdist.certificate.options._SAMPLE_ROWS", rows)
-    patch.setattr("dlmdist.search.refine.sharding._CHUNK_ROWS", chunk_rows)
+    patch.setattr("dlmdist.search.refine.shard_recipe._CHUNK_ROWS", chunk_rows)
 
 
 @contextmanager

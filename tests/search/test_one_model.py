@@ -69,8 +69,8 @@ def test_codes_that_do_not_fit_are_read_from_zarr(workdir, monkeypatch, tmp_path
     X, y = disc(5000)
     shrink_sample(monkeypatch, 1000)
     expected, reads, read = DecisionListMachine(max_rules=4).fit(X, y), [], Store.read
-    monkeypatch.setattr("dlmdist.search.refine.sharding._RESIDENT_SHARE", 0)
-    monkeypatch.setattr("dlmdist.search.refine.sharding._CHUNK_ROWS", 2500)
+    monkeypatch.setattr("dlmdist.search.refine.shard_recipe._RESIDENT_SHARE", 0)
+    monkeypatch.setattr("dlmdist.search.refine.shard_recipe._CHUNK_ROWS", 2500)
     monkeypatch.setattr(Store, "read", lambda *arguments: reads.append(chunk := read(*arguments)) or chunk)
     assert DecisionListMachine(max_rules=4, workdir=tmp_path if workdir else None).fit(X, y).model_ == expected.model_
     assert sum(chunk is not None for chunk in reads) > 10

@@ -9,11 +9,11 @@ from dlmdist.data.schema import Schema
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
 from dlmdist.rules.kinds.slot import CUT_NATS, Choices, Slot
 from dlmdist.rules.kinds.test import Offer, Test
-from dlmdist.scores.bins import best_side
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.metric import is_dense
 from dlmdist.scores.sample import AnchorPool, CodedSample
 from dlmdist.scores.sources import ScoreSource
+from dlmdist.scores.splits import best_side
 
 _SCREENED_ROWS = 600
 _SIZE_PER_ANCHOR = 2.0
@@ -90,7 +90,7 @@ class CentredTest(AnchoredTest, frozen=True, kw_only=True):
     @classmethod
     def _central(cls, slot: Slot, pool: AnchorPool, gains: Gains, around: Self, allowed: np.ndarray) -> Offer | None:
         inner = gains.rows[(gains.values > 0) == cls.is_near]
-        if slot.dice.random() < 0.5:
+        if slot.rng.random() < 0.5:
             inner = inner[around.fires(slot.sample, inner) == cls.is_near]
         if not len(inner):
             return None
@@ -105,4 +105,4 @@ def gains_on_pool_rows(slot: Slot, pool: AnchorPool) -> Gains | None:
     """The gains of some of the rows whose distances are coded, scaled to stand for all rows."""
     coded = int(slot.gains.rows.searchsorted(pool.codes.shape[1]))
     gains = Gains(slot.gains.rows[:coded], slot.gains.values[:coded] * (len(slot.sample.labels) / pool.codes.shape[1]))
-    return gains.thinned(_SCREENED_ROWS, slot.dice.random()) if min(gains.sides()) > 0 else None
+    return gains.thinned(_SCREENED_ROWS, slot.rng.random()) if min(gains.sides()) > 0 else None

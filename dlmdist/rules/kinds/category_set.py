@@ -12,7 +12,7 @@ from dlmdist.rules.kinds.test import Offer, Test
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.gains import Gains
-from dlmdist.scores.sample import CodedSample, Lines
+from dlmdist.scores.sample import CodedSample, CodedScores
 from dlmdist.scores.sources import ScoreSource
 
 _SIZE_PER_CATEGORY = 0.15
@@ -52,22 +52,22 @@ class CategorySet(Test, frozen=True, kw_only=True, tag="set"):
 
     @classmethod
     def suits(cls, sample: CodedSample) -> bool:
-        return bool(sample.lines.bins.categorical.any())
+        return bool(sample.coded.bins.categorical.any())
 
     @classmethod
-    def from_histograms(cls, histograms: Histograms, lines: Lines, prices: Prices) -> Offer | None:
-        (first, totals, squares), bins = histograms, lines.bins
+    def from_histograms(cls, histograms: Histograms, coded: CodedScores, prices: Prices) -> Offer | None:
+        (first, totals, squares), bins = histograms, coded.bins
         own, parts = slice(first, first + len(totals)), (prices.estimate(_SIZE_PER_CATEGORY, 0), prices.estimate(0, 1))
-        gain, line, inside, listed = _best_set(totals, bins.sizes[own], bins.shares[own], squares, *parts)
-        if line < 0:
+        gain, score, inside, listed = _best_set(totals, bins.sizes[own], bins.shares[own], squares, *parts)
+        if score < 0:
             return None
-        texts = [lines.category(first + line, code) for code in np.flatnonzero(listed).tolist()]
+        texts = [coded.category(first + score, code) for code in np.flatnonzero(listed).tolist()]
         categories = tuple(sorted(texts, key=lambda text: (text is None, text)))
-        return Offer(cls(column=int(lines.columns[first + line]), below=inside, categories=categories), gain)
+        return Offer(cls(column=int(coded.columns[first + score]), below=inside, categories=categories), gain)
 
     def tuned(self, sample: CodedSample, gains: Gains, prices: Prices, to_beat: float = -math.inf) -> Offer | None:
-        histogram = sample.lines.bins.histogram(sample.codes, sample.lines.line(self.column), gains)
-        return self.from_histograms(histogram, sample.lines, prices)
+        histogram = sample.coded.bins.histogram(sample.codes, sample.coded.score_of(self.column), gains)
+        return self.from_histograms(histogram, sample.coded, prices)
 
     def write(self, message: MessageWriter) -> None:
         message.columns([self.column])
@@ -118,24 +118,24 @@ def _is_among(values: np.ndarray, codes: np.ndarray, with_missing: bool) -> np.n
 def _best_set(
     totals: np.ndarray, sizes: np.ndarray, shares: np.ndarray, squares: float, size_price: float, nat_price: float
 ) -> tuple[float, int, bool, np.ndarray]:
-    """The best set's gain, its line, whether it is "in" rather than "not in", and a flag for each listed code.
+    """The best set's gain, its score, whether it is "in" rather than "not in", and a flag for each listed code.
 
     A category is listed if that gains more than its price. Among hundreds of categories many do so by chance, so there
     the gain must also stand out from its own noise. The code for rare categories, the last, is never listed.
     """
     best, best_value = (-math.inf, -1, True, np.zeros(totals.shape[1], np.bool_)), -math.inf
-    for line in range(len(totals)):
-        if shares[line, 0] + shares[line, 1] == 0:
+    for score in range(len(totals)):
+        if shares[score, 0] + shares[score, 1] == 0:
             continue
-        price = size_price + nat_price * _nats_per_category(sizes[line] - 2)
-        deviations = max(0.0, _DEVIATIONS_PER_NAT * math.log(sizes[line] / _FEW_CATEGORIES))
+        price = size_price + nat_price * _nats_per_category(sizes[score] - 2)
+        deviations = max(0.0, _DEVIATIONS_PER_NAT * math.log(sizes[score] / _FEW_CATEGORIES))
         for sign in (1, -1):
             listed, gain, cost = np.zeros(totals.shape[1], np.bool_), 0.0, 0.0
-            for code in range(sizes[line]):
-                own = price + deviations * math.sqrt(squares * shares[line, code])
-                listed[code] = code < sizes[line] - 1 and sign * totals[line, code] > own
-                gain += totals[line, code] * (listed[code] == (sign > 0))
+            for code in range(sizes[score]):
+                own = price + deviations * math.sqrt(squares * shares[score, code])
+                listed[code] = code < sizes[score] - 1 and sign * totals[score, code] > own
+                gain += totals[score, code] * (listed[code] == (sign > 0))
                 cost += own * listed[code]
             if cost > 0 and gain - cost > best_value + 1e-9:
-                best, best_value = (gain, line, sign > 0, listed), gain - cost
+                best, best_value = (gain, score, sign > 0, listed), gain - cost
     return best

@@ -5,10 +5,11 @@ import numpy as np
 from dlmdist.rules.kinds.anchored import AnchoredTest, gains_on_pool_rows
 from dlmdist.rules.kinds.slot import Slot
 from dlmdist.rules.kinds.test import Offer
-from dlmdist.scores.bins import best_side, histograms_by_line
+from dlmdist.scores.bins import histograms_by_score
 from dlmdist.scores.compiled import kernel
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import AnchorPool
+from dlmdist.scores.splits import best_side
 
 _CODES, _PROBE_ROWS = 33, 48
 """A difference of distances gets this many bins, placed by about this many rows."""
@@ -32,10 +33,10 @@ class Halfspace(AnchoredTest, frozen=True, kw_only=True, tag="halfspace"):
         is_own = slot.sample.labels[: len(pool.bins.sizes)] == slot.output
         if is_own.all() or not is_own.any():
             return []
-        pair = [slot.dice.choice(np.flatnonzero(is_own).tolist()), -1]
+        pair = [slot.rng.choice(np.flatnonzero(is_own).tolist()), -1]
         fixed = 0
-        if isinstance(slot.previous, cls) and slot.dice.random() < 0.7:
-            pair, fixed = [pool.place(anchor) for anchor in slot.previous.anchors], slot.dice.randrange(2)
+        if isinstance(slot.previous, cls) and slot.rng.random() < 0.7:
+            pair, fixed = [pool.place(anchor) for anchor in slot.previous.anchors], slot.rng.randrange(2)
         for _ in range(_TURNS):
             pair[1 - fixed] = _best_partner(pool, gains, pair[fixed], is_own if fixed else ~is_own, bool(fixed))
             fixed = 1 - fixed
@@ -46,13 +47,13 @@ class Halfspace(AnchoredTest, frozen=True, kw_only=True, tag="halfspace"):
 
 def _best_partner(pool: AnchorPool, gains: Gains, fixed: int, allowed: np.ndarray, is_first: bool) -> int:
     """The place of the allowed anchor that gains most with the fixed one, as the first anchor or the second."""
-    own = pool.bins.values[fixed].take(pool.bins.line_codes(pool.codes, fixed)[gains.rows])
+    own = pool.bins.values[fixed].take(pool.bins.codes_of(pool.codes, fixed)[gains.rows])
     width, rows = pool.codes.shape[2], np.arange(len(own), dtype=np.uint32)
     codes = [
         _difference_codes(tile, pool.bins.values[at * width : (at + 1) * width], gains.rows, own)
         for at, tile in enumerate(pool.codes)
     ]
-    totals = histograms_by_line(np.stack(codes), rows, gains.values, _CODES)
+    totals = histograms_by_score(np.stack(codes), rows, gains.values, _CODES)
     return best_side(totals[: len(allowed)], is_first, allowed)[1]
 
 

@@ -71,16 +71,16 @@ class Slot:
     """Of the rows that reach the rule and pass its other tests."""
     output: int
     prices: Prices
-    dice: random.Random
+    rng: random.Random
     previous: "Test | None" = None
     """The test that is there now."""
 
     @cached_property
     def screened(self) -> Gains:
-        lines, rows = self.sample.values.shape
-        limit = min(int(_SCREENED_SHARE * rows), _SCREENED_CELLS // max(1, lines))
-        return self.gains.thinned(max(_FEWEST_SCREENED, limit), self.dice.random())
+        scores, rows = self.sample.values.shape
+        limit = min(int(_SCREENED_SHARE * rows), _SCREENED_CELLS // max(1, scores))
+        return self.gains.thinned(max(_FEWEST_SCREENED, limit), self.rng.random())
 
     @cached_property
     def histograms(self) -> Histograms:
-        return self.sample.lines.bins.histograms(self.sample.codes, self.screened)
+        return self.sample.coded.bins.histograms(self.sample.codes, self.screened)

@@ -15,7 +15,7 @@ from dlmdist.scores.bins import Histograms
 from dlmdist.scores.cuts import best_cut
 from dlmdist.scores.decimals import decimal_parts, rounding_decimals
 from dlmdist.scores.gains import Gains
-from dlmdist.scores.sample import CodedSample, Lines
+from dlmdist.scores.sample import CodedSample, CodedScores
 from dlmdist.scores.sources import ScoreSource
 
 
@@ -110,16 +110,16 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     @classmethod
     def propose(cls, slot: Slot) -> list[Offer]:
         """Good tests of this kind for a place in a rule. Their cuts and gains may be rough: `tuned` settles them."""
-        offer = cls.from_histograms(slot.histograms, slot.sample.lines, slot.prices)
+        offer = cls.from_histograms(slot.histograms, slot.sample.coded, slot.prices)
         return [] if offer is None else [offer]
 
     @classmethod
-    def from_histograms(cls, histograms: Histograms, lines: Lines, prices: Prices) -> Offer | None:
+    def from_histograms(cls, histograms: Histograms, coded: CodedScores, prices: Prices) -> Offer | None:
         """The best test of this kind, if histograms of columns are enough to find it."""
         return None
 
     @classmethod
-    def at_random(cls, sample: CodedSample, dice: random.Random) -> "Test | None":
+    def at_random(cls, sample: CodedSample, rng: random.Random) -> "Test | None":
         """A test that passes a fair share of the rows, chosen with no regard to their gains."""
         return None
 
@@ -132,24 +132,22 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             cut = best_cut(scores.round(decimals), gains.values, self.fires_below, self.threshold)
         if cut.gain <= to_beat:
             return None
-        return Offer(self.cut_at(sample.lines.cut_between(self.column, cut.low, cut.high)), cut.gain)
+        return Offer(self.cut_at(sample.coded.cut_between(self.column, cut.low, cut.high)), cut.gain)
 
     def _noisy_decimals(self, low: float, high: float, scores: np.ndarray) -> int | None:
         """A cut must not part rows whose scores would be equal in exact arithmetic."""
         return rounding_decimals(low, high, scores) if self.column is None else None
 
-    def turned(self, dice: random.Random) -> Self:
+    def turned(self, rng: random.Random) -> Self:
         """The same score, firing on a random side if this kind has a choice of sides."""
-        return (
-            self if self.below is None or dice.random() < 0.5 else msgspec.structs.replace(self, below=not self.below)
-        )
+        return self if self.below is None or rng.random() < 0.5 else msgspec.structs.replace(self, below=not self.below)
 
     def cut_at(self, threshold: float) -> Self:
         return msgspec.structs.replace(self, threshold=float(threshold))
 
     def simplifications(self, sample: CodedSample, gains: Gains, prices: Prices) -> Iterator["Test"]:
         """Tests that are nearly the same and easier to read, the simplest first. Here, cuts with fewer digits."""
-        if not self.threshold or (self.column is not None and sample.lines.cuts_on_edges):
+        if not self.threshold or (self.column is not None and sample.coded.cuts_on_edges):
             return
         scores = self.scores(sample, gains.rows)
         _, digits, exponent = decimal_parts(self.threshold)
@@ -157,7 +155,7 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             target = round(self.threshold, kept - exponent - 1)
             low, high = scores[scores < target].max(initial=-np.inf), scores[scores >= target].min(initial=np.inf)
             if np.isfinite(high - low) and self._noisy_decimals(low, high, scores) is None:
-                yield self.cut_at(sample.lines.cut_between(self.column, low, high))
+                yield self.cut_at(sample.coded.cut_between(self.column, low, high))
 
     @property
     def digits(self) -> int:

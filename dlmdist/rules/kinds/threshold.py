@@ -11,11 +11,12 @@ from dlmdist.data.schema import Schema, category_code
 from dlmdist.rules.kinds.protocols import Language, MessageReader, MessageWriter
 from dlmdist.rules.kinds.slot import Prices
 from dlmdist.rules.kinds.test import Offer, Test
-from dlmdist.scores.bins import MISSING, Histograms, best_category, best_edge
+from dlmdist.scores.bins import MISSING, Histograms
 from dlmdist.scores.decimals import float32_origin, float32_twin
 from dlmdist.scores.gains import Gains
-from dlmdist.scores.sample import CodedSample, Lines
+from dlmdist.scores.sample import CodedSample, CodedScores
 from dlmdist.scores.sources import ScoreSource
+from dlmdist.scores.splits import best_category, best_edge
 
 
 class Threshold(Test, frozen=True, kw_only=True, tag="threshold"):
@@ -49,31 +50,31 @@ class Threshold(Test, frozen=True, kw_only=True, tag="threshold"):
         return super().is_valid(schema) and (self.threshold is None if self.column in schema.categorical else is_number)
 
     @classmethod
-    def from_histograms(cls, histograms: Histograms, lines: Lines, prices: Prices) -> Offer | None:
-        (first, totals, _), bins = histograms, lines.bins
+    def from_histograms(cls, histograms: Histograms, coded: CodedScores, prices: Prices) -> Offer | None:
+        (first, totals, _), bins = histograms, coded.bins
         own = slice(first, first + len(totals))
-        gain, line, code, below = best_edge(totals, bins.sizes[own], lines.unordered[own])
-        by_category = best_category(totals, bins.sizes[own], bins.categorical[own], lines.is_column[own])
+        gain, score, code, below = best_edge(totals, bins.sizes[own], coded.unordered[own], True, True)
+        by_category = best_category(totals, bins.sizes[own], bins.categorical[own], coded.is_column[own])
         if by_category[0] > gain:
-            gain, line, code, below = by_category
-            category = None if code == MISSING else lines.category(first + line, code)
-            return Offer(cls(column=int(lines.columns[first + line]), below=below, category=category), gain)
-        if line < 0:
+            gain, score, code, below = by_category
+            category = None if code == MISSING else coded.category(first + score, code)
+            return Offer(cls(column=int(coded.columns[first + score]), below=below, category=category), gain)
+        if score < 0:
             return None
-        edge = float(bins.edges[first + line, code])
-        return Offer(cls(column=int(lines.columns[first + line]), below=below, threshold=edge), gain)
+        edge = float(bins.edges[first + score, code])
+        return Offer(cls(column=int(coded.columns[first + score]), below=below, threshold=edge), gain)
 
     @classmethod
-    def at_random(cls, sample: CodedSample, dice: random.Random) -> Test | None:
-        lines = sample.lines
-        line = dice.randrange(len(lines.columns))
-        values = np.sort(sample.values[line, dice.choices(range(len(sample.labels)), k=7)]).tolist()
-        column = int(lines.columns[line])
-        if lines.bins.categorical[line]:
-            return cls(column=column, below=True, category=lines.categories.get(values[3]))
+    def at_random(cls, sample: CodedSample, rng: random.Random) -> Test | None:
+        coded = sample.coded
+        score = rng.randrange(len(coded.columns))
+        values = np.sort(sample.values[score, rng.choices(range(len(sample.labels)), k=7)]).tolist()
+        column = int(coded.columns[score])
+        if coded.bins.categorical[score]:
+            return cls(column=column, below=True, category=coded.categories.get(values[3]))
         for low, high in pairwise(values[2:]):
             if low < high:
-                return cls(column=column, below=dice.random() < 0.5, threshold=lines.cut_between(column, low, high))
+                return cls(column=column, below=rng.random() < 0.5, threshold=coded.cut_between(column, low, high))
         return None
 
     def tuned(self, sample: CodedSample, gains: Gains, prices: Prices, to_beat: float = -math.inf) -> Offer | None:

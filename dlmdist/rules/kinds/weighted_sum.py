@@ -87,18 +87,18 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
     def propose(cls, slot: Slot) -> list[Offer]:
         if min(slot.gains.sides()) == 0:
             return []
-        standard, dice = slot.sample.standardised, slot.dice
-        start = slot.previous if isinstance(slot.previous, cls) and dice.random() < _POLISH else None
+        standard, rng = slot.sample.standardised, slot.rng
+        start = slot.previous if isinstance(slot.previous, cls) and rng.random() < _POLISH else None
         may_be_long = len(standard.columns) >= _LONG_COLUMNS * (1 if standard.share_a_unit else 4)
         chance_of_long = 0.95 if start is not None and len(start.columns) > _SHORT_TERMS else 0.6
-        is_long = may_be_long and slot.prices.code_length is None and dice.random() < chance_of_long
-        if start is None and dice.random() < _START_FROM_A_ROW:
+        is_long = may_be_long and slot.prices.code_length is None and rng.random() < chance_of_long
+        if start is None and rng.random() < _START_FROM_A_ROW:
             start = cls._towards_one_row(slot, is_long)
 
         fewest, most = _SHORT_ROWS
         rows = _LONG_ROWS if is_long else int(min(max(_SHORT_ROW_SHARE * len(slot.gains.rows), fewest), most))
         weights = np.zeros(len(standard.columns)) if start is None else start._in_standard_units(standard)
-        gains = (slot.gains if start is None else start._nearest_the_cut(slot, rows)).thinned(rows, dice.random())
+        gains = (slot.gains if start is None else start._nearest_the_cut(slot, rows)).thinned(rows, rng.random())
         if min(gains.sides()) == 0:
             return []
         test = cls._rounded(standard, (_fit_long if is_long else _fit_short)(slot, gains, weights), slot.sample, gains)
@@ -108,7 +108,7 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
     def _towards_one_row(cls, slot: Slot, long: bool) -> Self | None:
         """A rough sum that cuts off the neighbourhood of one row that gains. A fit to all such rows would blur it."""
         standard, gains = slot.sample.standardised, slot.screened
-        seed = slot.dice.choice(gains.rows[gains.values > 0])
+        seed = slot.rng.choice(gains.rows[gains.values > 0])
         weights = regression.towards_row(standard.matrix, *gains, seed)
         weights[np.argsort(-np.abs(weights), kind="stable")[len(weights) if long else _SHORT_TERMS :]] = 0
         test = cls._rounded(standard, weights, slot.sample, gains)
@@ -127,7 +127,7 @@ class WeightedSum(Test, frozen=True, kw_only=True, tag="sum"):
         rows, values = slot.gains
         distances = np.abs(self.scores(slot.sample, rows) - self.threshold)
         probes = np.sort(distances[:: len(rows) // 200 + 1])
-        share = max(slot.dice.uniform(*_NEAR_SHARES), min(fewest / 5 / len(rows), 0.999))
+        share = max(slot.rng.uniform(*_NEAR_SHARES), min(fewest / 5 / len(rows), 0.999))
         near = np.flatnonzero(distances <= probes[int(share * len(probes))])
         return Gains(rows[near], values[near])
 
@@ -226,9 +226,9 @@ def _fit_long(slot: Slot, gains: Gains, start: np.ndarray) -> np.ndarray:
     columns = min(slot.prices.choices.columns, 2 * len(start))  # screened columns were chosen among many more
     decay = min(_MOST_DECAY, _LEAST_DECAY + _DECAY_PER_COLUMN * columns / fewer)
     weights = regression.long_sum(matrix, *gains, start, allowed, steps, decay)
-    if slot.prices.choices.columns > len(slot.sample.lines.columns) or slot.dice.random() < 0.1:
+    if slot.prices.choices.columns > len(slot.sample.coded.columns) or slot.rng.random() < 0.1:
         terms = np.count_nonzero(start) if np.count_nonzero(start) > _SHORT_TERMS else len(start) // 8
-        terms = int(terms * 2 ** slot.dice.uniform(-1, 1))
+        terms = int(terms * 2 ** slot.rng.uniform(-1, 1))
         allowed[np.argsort(-np.abs(weights), kind="stable")[terms:]] = 0
         weights = regression.long_sum(matrix, *gains, weights, allowed, steps, decay)
     return np.asarray(weights)

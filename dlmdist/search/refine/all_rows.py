@@ -14,15 +14,17 @@ import numpy as np
 
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.workdir import Checkpoint
-from dlmdist.scores.sample import CodedSample, Lines
+from dlmdist.scores.sample import CodedSample, CodedScores
 from dlmdist.search.problem import Problem
 from dlmdist.search.refine.editor import ListEditor, ScoredList
-from dlmdist.search.refine.local_search import Schedule, gather_proposals, requests_for
+from dlmdist.search.refine.local_search import gather_proposals, requests_for
 from dlmdist.search.refine.objective import Objective, Tests, price_of
 from dlmdist.search.refine.patterns import MOST_OFFERS, Patterns
 from dlmdist.search.refine.proposals import Proposal
-from dlmdist.search.refine.row_shard import DrawnRows, Query, RowShard, ShardRecipe, added
-from dlmdist.search.refine.tuning import RuleTuner, cut_grids
+from dlmdist.search.refine.row_shard import DrawnRows, Query, RowShard, added
+from dlmdist.search.refine.rule_tuner import RuleTuner, cut_grids
+from dlmdist.search.refine.schedule import Schedule
+from dlmdist.search.refine.shard_recipe import ShardRecipe
 from dlmdist.search.weighting import row_hashes, sampling_key, sampling_strides
 
 SAMPLE_PRICE = 0.6
@@ -36,15 +38,15 @@ _ROUNDS_PER_SAMPLE = 2
 _SAMPLE_GROWTH, _SAMPLE_CELLS, _SAMPLE_SHARE = 8, 1 << 23, 0.4
 """Late rules gain little, so these samples are this many times as long as the first, within so many cells and this
 share of the table."""
-_GROWN_LINES = 1024
-"""A round scores every line as a further test for so many rules that these are about this many histograms."""
-_HOPELESS = 0.9
+_GROWN_SCORES = 1024
+"""A round scores every score as a further test for so many rules that these are about this many histograms."""
+_MOST_SHORTFALL = 0.9
 """A new rule that falls short of its price by this share of it is not worth a second pass over the rows."""
 
 
-def redrawn_rows(first_sample: int, lines: int, readable: int) -> int:
+def redrawn_rows(first_sample: int, scores: int, readable: int) -> int:
     """The size of the samples that are drawn from the codes."""
-    most = min(_SAMPLE_GROWTH * first_sample, _SAMPLE_CELLS // max(1, lines), int(_SAMPLE_SHARE * readable))
+    most = min(_SAMPLE_GROWTH * first_sample, _SAMPLE_CELLS // max(1, scores), int(_SAMPLE_SHARE * readable))
     return max(first_sample, most)
 
 
@@ -75,7 +77,7 @@ class AllRowsState:
 class AllRowsSearch:
     def __init__(self, problem: Problem, objective: Objective, recipe: ShardRecipe) -> None:
         self.problem, self.runner, self.objective = problem, problem.runner, objective
-        self.recipe, self.lines, self.seed = recipe, recipe.lines, problem.options.seed
+        self.recipe, self.coded, self.seed = recipe, recipe.coded, problem.options.seed
         self._deal()
 
     def _deal(self) -> None:
@@ -95,34 +97,34 @@ class AllRowsSearch:
             if sample is None or state.round % _ROUNDS_PER_SAMPLE == 0:
                 sample = None  # so that the workers need no room for two
                 sample = self._draw(state.drawn_for, state.round // _ROUNDS_PER_SAMPLE)
-            dice = random.Random(f"{self.seed} all {state.round}")
-            proposals = self._proposals(sample, state, dice)
-            offers = self._tuned(sample, state.best, proposals, dice)
+            rng = random.Random(f"{self.seed} all {state.round}")
+            proposals = self._proposals(sample, state, rng)
+            offers = self._tuned(sample, state.best, proposals, rng)
             state = state.after(self._judged(state.best, offers), proposals)
             checkpoint.save(state, final=state.is_done)
         return state.best
 
-    def _proposals(self, sample: Held, state: AllRowsState, dice: random.Random) -> list[Proposal]:
+    def _proposals(self, sample: Held, state: AllRowsState, rng: random.Random) -> list[Proposal]:
         """Rules from the sample, and some of the list's own as they are. In the first round, all of those."""
         objective, rules, totals = self.objective, state.best.rules, np.array(state.best.totals)
         on_sample = replace(objective, price_factor=SAMPLE_PRICE * objective.price_factor)
-        requests = requests_for(state.best, objective, _SCHEDULE, dice)
+        requests = requests_for(state.best, objective, _SCHEDULE, rng)
         proposals = gather_proposals(self.runner, sample, on_sample, rules, requests)
         outputs = objective.outputs(totals)
         losses = objective.losses(totals, outputs)
-        for place in dice.sample(range(len(rules)), len(rules) // (4 if state.round else 1)):
+        for place in rng.sample(range(len(rules)), len(rules) // (4 if state.round else 1)):
             proposals.append(Proposal(rules[place], place, True, int(outputs[place]), losses[place]))
         return list({proposal.tests: proposal for proposal in proposals}.values())
 
-    def _tuned(self, sample: Held, scored: ScoredList, proposals: list[Proposal], dice: random.Random) -> list[Tests]:
+    def _tuned(self, sample: Held, scored: ScoredList, proposals: list[Proposal], rng: random.Random) -> list[Tests]:
         """Two passes over all rows. The first tunes every test at once, and the second makes the best single change."""
         objective, totals = self.objective, np.array(scored.totals)
         losses = objective.losses(totals, objective.outputs(totals))
-        tuner = RuleTuner(self.lines, objective, objective.assess(scored.rules, totals, self._row_weights(totals))[1])
+        tuner = RuleTuner(self.coded, objective, objective.assess(scored.rules, totals, self._row_weights(totals))[1])
         for is_first in (True, False):
             grids = self.runner.call(cut_grids, sample, [proposal.tests for proposal in proposals])
-            most_grown = min(len(proposals), _GROWN_LINES // len(self.lines.is_column) + 1)
-            grown = set(dice.sample(range(len(proposals)), most_grown * is_first))
+            most_grown = min(len(proposals), _GROWN_SCORES // len(self.coded.is_column) + 1)
+            grown = set(rng.sample(range(len(proposals)), most_grown * is_first))
             queries = [
                 Query(proposal, own, at in grown and len(own) < objective.max_tests)
                 for at, (proposal, own) in enumerate(zip(proposals, grids, strict=True))
@@ -131,7 +133,7 @@ class AllRowsSearch:
             proposals = []
             for query, own in zip(queries, histograms, strict=True):
                 proposal, value = tuner.tuned(query, own, every_test=is_first)
-                shortfall = _HOPELESS * price_of(proposal.tests, tuner.prices[proposal.output]) * is_first
+                shortfall = _MOST_SHORTFALL * price_of(proposal.tests, tuner.prices[proposal.output]) * is_first
                 if proposal.replace or value + shortfall > 0:
                     proposals.append(proposal)
         return [tests for tests in dict.fromkeys(each.tests for each in proposals) if tests not in scored.rules]
@@ -160,16 +162,16 @@ class AllRowsSearch:
         outputs, rows = self.objective.outputs(totals), totals / self._row_weights(totals)
         is_wrong = outputs[:, None] != np.arange(self.objective.classes)
         counts = np.concatenate([(rows * ~is_wrong).sum(axis=0), (rows * is_wrong).sum(axis=0)])
-        size = redrawn_rows(self.problem.book.sample, len(self.lines.is_column), self.problem.split.readable)
+        size = redrawn_rows(self.problem.book.sample, len(self.coded.is_column), self.problem.split.readable)
         strides = sampling_strides(counts, size)
         arguments = scored.rules, outputs, strides, sampling_key(self.seed, f"round {number}")
         pieces = self.shards.hold(RowShard.draw, *arguments)
-        return self.runner.replicate(_coded_sample, self.lines, sampling_key(self.seed, "order"), *pieces)
+        return self.runner.replicate(_coded_sample, self.coded, sampling_key(self.seed, "order"), *pieces)
 
 
-def _coded_sample(_: Runner, lines: Lines, key: np.uint64, *per_shard: list[DrawnRows]) -> CodedSample:
+def _coded_sample(_: Runner, coded: CodedScores, key: np.uint64, *per_shard: list[DrawnRows]) -> CodedSample:
     positions, codes, labels, weights = zip(*(piece for pieces in per_shard for piece in pieces), strict=True)
     order = np.argsort(row_hashes(np.concatenate(positions), key))
     shuffled = np.concatenate(codes, axis=1).take(order, axis=1)
-    values = lines.bins.decode(shuffled)
-    return CodedSample(lines, values, shuffled, np.concatenate(labels)[order], np.concatenate(weights)[order])
+    values = coded.bins.decode(shuffled)
+    return CodedSample(coded, values, shuffled, np.concatenate(labels)[order], np.concatenate(weights)[order])

@@ -13,7 +13,7 @@ from dlmdist.engine.score_matrix import ScoreMatrix
 from dlmdist.engine.workdir import fingerprint
 from dlmdist.scores.bins import Bins, tile_shape
 from dlmdist.scores.metric import Metric, dense_columns, is_dense
-from dlmdist.scores.sample import AnchorPool, CodedSample, Lines
+from dlmdist.scores.sample import AnchorPool, CodedSample, CodedScores
 from dlmdist.scores.screening import column_merits
 from dlmdist.search.problem import Problem
 
@@ -127,11 +127,11 @@ def _coded_sample(
     values = by_column(sample.block.features, columns)
     categorical = np.isin(columns, schema.categorical)
     bins = Bins.of(values[:, probe_rows(sample.labels, _PROBE_ROWS)], categorical, _BINS)
-    for line in np.flatnonzero(categorical).tolist():
-        bins.list_categories(line, values[line])
-    lines = Lines(columns, (), bins, sample.block.categories, schema.round_cuts)
+    for score in np.flatnonzero(categorical).tolist():
+        bins.list_categories(score, values[score])
+    coded = CodedScores(columns, (), bins, sample.block.categories, schema.round_cuts)
     labels, anchors = sample.labels.astype(np.uint16), _anchor_pool(runner, sample, *pool)
-    return CodedSample(lines, values, bins.encode(values), labels, np.array(weights), anchors)
+    return CodedSample(coded, values, bins.encode(values), labels, np.array(weights), anchors)
 
 
 def by_column(features: Any, columns: np.ndarray) -> np.ndarray:

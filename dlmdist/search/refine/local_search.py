@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,46 +11,7 @@ from dlmdist.scores.sample import CodedSample
 from dlmdist.search.refine.editor import ScoredList
 from dlmdist.search.refine.objective import Objective, Tests
 from dlmdist.search.refine.proposals import Proposal, Request, editor_on, propose, tidied
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How hard the search tries."""
-
-    insertions: int = 3
-    """New rules that a round proposes, besides one for every two classes and one for every eight rules."""
-    polished: int = 12
-    """A round polishes this many rules, or a third of a longer list."""
-    most_kicked: int = 3
-    """A kick deletes up to this many rules."""
-    slack: float = 1.0
-    """The search goes back to the best list if the present one costs this many plain tests more."""
-    patience: int = 8
-    """It ends after this many rounds in which the best cost did not fall noticeably."""
-    noticeable: float = 0.5
-    noticeable_share: float = 0.002
-    """A fall is noticeable if it is worth this many plain tests, and is this share of the cost."""
-    rounds: int = 60
-    """Or after this many rounds in all."""
-    first_cautions: tuple[float, ...] = (4.0, 4.0, 2.0)
-    """In the first rounds, a row that loses counts this many times. Small pure rules leave room for each other, where
-    one broad rule would hide them all."""
-    cautious_share: float = 0.25
-    later_caution: float = 4.0
-    """This share of the later rounds is this cautious, with new rules alone."""
-
-    def with_caution(self, requests: list[Request], state: "SearchState", dice: random.Random) -> list[Request]:
-        if state.round < len(self.first_cautions):
-            return [request._replace(caution=self.first_cautions[state.round]) for request in requests]
-        caution = self.later_caution if dice.random() < self.cautious_share else 1.0
-        return [request if request.replace else request._replace(caution=caution) for request in requests]
-
-    def with_patience(self, factor: float) -> "Schedule":
-        return replace(self, patience=max(2, round(self.patience * factor)))
-
-    def going_on(self, effort: float) -> "Schedule":
-        """For a short search that goes on from a list, with this share of the effort."""
-        return replace(self.with_patience(effort), rounds=max(3, round(self.rounds * effort)), first_cautions=())
+from dlmdist.search.refine.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -76,7 +37,7 @@ class SearchState:
     def is_done(self, schedule: Schedule) -> bool:
         return (
             self.round >= schedule.rounds
-            or self.round - max(self.last_gain, len(schedule.first_cautions)) >= schedule.patience
+            or self.round - max(self.last_gain, len(schedule.first_penalties)) >= schedule.patience
         )
 
     def after(self, before: ScoredList, found: ScoredList, schedule: Schedule) -> "SearchState":
@@ -93,11 +54,11 @@ def refine_round(
 ) -> SearchState:
     """One round. Without a runner it all runs on the spot, with the same result."""
     runner = runner or Runner(threads=1, local=True)
-    dice, start = random.Random(f"{seed} {state.round}"), state.current
-    if state.stalled and state.round > len(schedule.first_cautions):
+    rng, start = random.Random(f"{seed} {state.round}"), state.current
+    if state.stalled and state.round > len(schedule.first_penalties):
         start = start if start.cost < state.best.cost + schedule.slack * start.unit_price else state.best
-        start = runner.call(score, sample, objective, _kicked(start.rules, schedule, dice))
-    requests = schedule.with_caution(requests_for(start, objective, schedule, dice), state, dice)
+        start = runner.call(score, sample, objective, _kicked(start.rules, schedule, rng))
+    requests = _with_penalties(requests_for(start, objective, schedule, rng), schedule, state.round, rng)
     offers = [proposal.tests for proposal in gather_proposals(runner, sample, objective, start.rules, requests)]
     return state.after(start, runner.call(_take, sample, objective, start.rules, offers), schedule)
 
@@ -120,7 +81,7 @@ def tidy(sample: CodedSample, objective: Objective, rules: Sequence[Tests]) -> S
     return tidied(sample, objective, rules).scored()
 
 
-def requests_for(scored: ScoredList, objective: Objective, schedule: Schedule, dice: random.Random) -> list[Request]:
+def requests_for(scored: ScoredList, objective: Objective, schedule: Schedule, rng: random.Random) -> list[Request]:
     """New rules where the loss is, and a polish for some of the rules that are there."""
     totals, size = np.array(scored.totals), len(scored.rules)
     outputs = objective.outputs(totals)
@@ -130,12 +91,19 @@ def requests_for(scored: ScoredList, objective: Objective, schedule: Schedule, d
     # The root gives a rare class, and a rule with few errors, more than their share of the tries.
     odds, requests = np.sqrt(missed).ravel().tolist(), []
     count = schedule.insertions + objective.classes // 2 + size // 8
-    for cell in dice.choices(range(missed.size), odds, k=count) if missed.any() else ():
+    for cell in rng.choices(range(missed.size), odds, k=count) if missed.any() else ():
         place, output = divmod(cell, objective.classes)
-        requests.append(Request(dice.choice((place, dice.randint(0, place))), False, output, dice.getrandbits(63)))
-    for place in dice.sample(range(size), min(size, max(schedule.polished, size // 3))):
-        requests.append(Request(place, True, int(outputs[place]), dice.getrandbits(63)))
+        requests.append(Request(rng.choice((place, rng.randint(0, place))), False, output, rng.getrandbits(63)))
+    for place in rng.sample(range(size), min(size, max(schedule.polished, size // 3))):
+        requests.append(Request(place, True, int(outputs[place]), rng.getrandbits(63)))
     return requests
+
+
+def _with_penalties(requests: list[Request], schedule: Schedule, round_: int, rng: random.Random) -> list[Request]:
+    if round_ < len(schedule.first_penalties):
+        return [request._replace(penalty=schedule.first_penalties[round_]) for request in requests]
+    penalty = schedule.later_penalty if rng.random() < schedule.penalised_share else 1.0
+    return [request if request.replace else request._replace(penalty=penalty) for request in requests]
 
 
 def gather_proposals(
@@ -162,8 +130,8 @@ def _take(sample: CodedSample, objective: Objective, rules: Sequence[Tests], off
     return tidy(sample, objective, editor.rules)  # the compression certificate pays for every digit
 
 
-def _kicked(rules: Sequence[Tests], schedule: Schedule, dice: random.Random) -> list[Tests]:
+def _kicked(rules: Sequence[Tests], schedule: Schedule, rng: random.Random) -> list[Tests]:
     kept = list(rules)
-    for _ in range(min(len(kept), dice.randint(1, min(schedule.most_kicked, 1 + len(kept) // 4)))):
-        del kept[dice.randrange(len(kept))]
+    for _ in range(min(len(kept), rng.randint(1, min(schedule.most_kicked, 1 + len(kept) // 4)))):
+        del kept[rng.randrange(len(kept))]
     return kept

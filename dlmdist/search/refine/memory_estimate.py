@@ -7,7 +7,7 @@ from dlmdist.scores.sample import cache_bytes
 from dlmdist.search.problem import Needs, Problem
 from dlmdist.search.refine.all_rows import redrawn_rows
 from dlmdist.search.refine.coding import Coding
-from dlmdist.search.refine.sharding import chunk_rows, shard_bytes
+from dlmdist.search.refine.shard_recipe import chunk_rows, shard_bytes
 
 _THREAD_BYTES_PER_ROW = 100
 """The gains and scores that each thread works on, for each row of a sample."""

@@ -40,7 +40,7 @@ class Request(NamedTuple):
     """Whether to polish the rule at that place, or find a new one to go before it."""
     output: int
     seed: int
-    caution: float = 1.0
+    penalty: float = 1.0
     """A row that loses counts this many times. Above 1, the rule comes out smaller and purer."""
 
 
@@ -81,26 +81,26 @@ def editor_on(sample: CodedSample, objective: Objective, rules: Sequence[Tests])
 
 def propose(sample: CodedSample, editor: ListEditor, request: Request) -> Proposal | None:
     """A rule for the place that the request names, or None if no row could gain."""
-    place, replace, output, seed, caution = request
-    dice = random.Random(seed)
+    place, replace, output, seed, penalty = request
+    rng = random.Random(seed)
     if replace:
         losses = editor.losses[place]
     else:
-        losses = editor.objective.losses_of_new_rule(editor.totals[place], output, dice.random())
+        losses = editor.objective.losses_of_new_rule(editor.totals[place], output, rng.random())
     gains = editor.gains(place, replace, losses)
-    if caution != 1 and not editor.objective.risk:
-        gains = Gains(gains.rows, caution * gains.boosted(1 / caution).values)
-    builder = RuleBuilder(sample, editor, gains, output, dice)
+    if penalty != 1 and not editor.objective.risk:
+        gains = Gains(gains.rows, penalty * gains.boosted(1 / penalty).values)
+    builder = RuleBuilder(sample, editor, gains, output, rng)
     if builder.gains.sides()[0] == 0:
         return None
     tests: Any = list(editor.rules[place]) if replace else []
-    if not replace and place < len(editor.rules) and dice.random() < _SPLIT:
+    if not replace and place < len(editor.rules) and rng.random() < _SPLIT:
         wider = editor.rules[place]
-        tests = builder.grown(dice.sample(wider, min(len(wider), editor.objective.max_tests - 1)))
+        tests = builder.grown(rng.sample(wider, min(len(wider), editor.objective.max_tests - 1)))
     elif not replace:
-        tests = builder.grown(builder.random_start() if dice.random() < _RANDOM_START else [])
-    elif dice.random() < _REGROW:
-        tests = builder.grown(dice.sample(tests, dice.randrange(len(tests))))
+        tests = builder.grown(builder.random_start() if rng.random() < _RANDOM_START else [])
+    elif rng.random() < _REGROW:
+        tests = builder.grown(rng.sample(tests, rng.randrange(len(tests))))
     if editor.objective.risk and tests:  # a stratum's losses follow from the rows that it has come to hold
         reaching = editor.decided.taken_over(editor.rows.hits(tuple(tests)), editor.losses)[0][place:].sum(axis=0)
         losses = editor.objective.losses(reaching[None], np.array([output]))[0]
@@ -125,8 +125,8 @@ def tidied(sample: CodedSample, objective: Objective, rules: Sequence[Tests]) ->
 class RuleBuilder:
     """Coordinate ascent: with a rule's other tests fixed, the best test is a one-test problem on the rows they pass."""
 
-    def __init__(self, sample: CodedSample, editor: ListEditor, gains: Gains, output: int, dice: random.Random) -> None:
-        self.sample, self.gains, self.output, self.dice = sample, gains, output, dice
+    def __init__(self, sample: CodedSample, editor: ListEditor, gains: Gains, output: int, rng: random.Random) -> None:
+        self.sample, self.gains, self.output, self.rng = sample, gains, output, rng
         self.objective, self.prices = editor.objective, editor.prices[output]
         used = {type(test) for tests in editor.rules for test in tests}
         self._reusable = [test for tests in editor.rules for test in tests if test.column is None]
@@ -137,11 +137,11 @@ class RuleBuilder:
         }
         if not editor.rules:  # an early rule shapes all later ones, so no kind may be overlooked for it
             self._chances = {kind: max(chance, min(0.5, 4 * chance)) for kind, chance in self._chances.items()}
-        elif dice.random() < _PLAIN and 1.0 in self._chances.values():
+        elif rng.random() < _PLAIN and 1.0 in self._chances.values():
             self._chances = {kind: float(chance == 1) for kind, chance in self._chances.items()}
 
     def random_start(self) -> list[Test]:
-        starts = [kind.at_random(self.sample, self.dice) for kind in self.objective.kinds]
+        starts = [kind.at_random(self.sample, self.rng) for kind in self.objective.kinds]
         return [test for test in starts if test is not None][: min(1, self.objective.max_tests - 1)]
 
     def grown(self, tests: list[Test]) -> list[Test]:
@@ -150,8 +150,8 @@ class RuleBuilder:
         In "A and B" neither test gains alone. So the rows that gain count for more at first, which makes an early test
         keep nearly all of them and leave the rest of the work to the later ones.
         """
-        depth = self.dice.randint(min(len(tests) + 2, self.objective.max_tests), self.objective.max_tests)
-        power = self.dice.uniform(*_BOOST_POWERS)
+        depth = self.rng.randint(min(len(tests) + 2, self.objective.max_tests), self.objective.max_tests)
+        power = self.rng.uniform(*_BOOST_POWERS)
         while len(tests) < depth:
             gains = self._passing(tests)
             positive, negative = gains.sides()
@@ -166,7 +166,7 @@ class RuleBuilder:
 
     def polished(self, tests: list[Test]) -> list[Test]:
         """Replaces or drops each test in turn, and then adds one if that pays."""
-        for test in self.dice.sample(tests, len(tests)):
+        for test in self.rng.sample(tests, len(tests)):
             place = tests.index(test)
             gains = self._passing(tests[:place] + tests[place + 1 :])
             best = self._best_test(gains, test)
@@ -207,10 +207,10 @@ class RuleBuilder:
         """Asks some kinds for their offers, and tunes those that could be the best."""
         if not len(gains.rows):
             return None
-        slot = Slot(self.sample, gains, self.output, self.prices, self.dice, previous)
+        slot = Slot(self.sample, gains, self.output, self.prices, self.rng, previous)
         offers = [offer for kind in self._kinds_to_try(previous) for offer in kind.propose(slot)]
-        if self._reusable and self.dice.random() < _REUSE:
-            offers.append(Offer(self.dice.choice(self._reusable).turned(self.dice), np.inf))
+        if self._reusable and self.rng.random() < _REUSE:
+            offers.append(Offer(self.rng.choice(self._reusable).turned(self.rng), np.inf))
         best, best_value = None, -np.inf
         if previous is not None:
             best = self._as_it_is(previous, gains)
@@ -226,5 +226,5 @@ class RuleBuilder:
 
     def _kinds_to_try(self, previous: Test | None) -> list[type[Test]]:
         chances = self._chances.items()
-        chosen = [kind for kind, chance in chances if type(previous) is kind or self.dice.random() < chance]
-        return chosen or self.dice.sample(list(self._chances), min(1, len(chances)))
+        chosen = [kind for kind, chance in chances if type(previous) is kind or self.rng.random() < chance]
+        return chosen or self.rng.sample(list(self._chances), min(1, len(chances)))

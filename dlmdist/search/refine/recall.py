@@ -9,9 +9,10 @@ import numpy as np
 from dlmdist.certificate.setup import RECALL_LISTS
 from dlmdist.rules.kinds import AnyTest
 from dlmdist.scores.sample import CodedSample
-from dlmdist.search.refine.local_search import Schedule, refine, tidy
+from dlmdist.search.refine.local_search import refine, tidy
 from dlmdist.search.refine.objective import Objective, Tests
 from dlmdist.search.refine.proposals import editor_on
+from dlmdist.search.refine.schedule import Schedule
 
 _SEARCHES = ((0.06, 1.6), (0.06, 1.3), (0.06, 1.12), (0.2, 1.0))
 """Each search has this share of the default effort. Then the class's weight is multiplied or divided by this, to bring
@@ -24,7 +25,7 @@ _WIDE_SHIFTS = (0.4, 0.2, 0.1, 0.05, 0.02)
 """The most sensitive list is loosened by these too, since one that just recalls its own rows may miss new ones."""
 
 
-class Rung(NamedTuple):
+class RecallList(NamedTuple):
     """A list, the weight of the class under which it was found, and how it does on the sample."""
 
     rules: tuple[Tests, ...]
@@ -34,40 +35,41 @@ class Rung(NamedTuple):
     false_alarms: float
 
 
-def recall_ladder(
+def lists_by_recall(
     sample: CodedSample, objective: Objective, positive: int, share: float, held_out: float, seed: int
-) -> list[Rung]:
+) -> list[RecallList]:
     """Lists from the most sensitive to the least. The first has no rule, and always predicts the class.
 
     `held_out` is the number of held-out rows that the class is expected to have. The fewer, the further a recall has
     to lie above `share` to be certified.
     """
-    ladder, margin = _Ladder(sample, objective, positive), math.sqrt(share * (1 - share) / max(held_out, 1.0))
+    search, margin = _RecallSearch(sample, objective, positive), math.sqrt(share * (1 - share) / max(held_out, 1.0))
     target = min(share + 2 * margin + 0.01, 0.5 + share / 2 + 0.04)
-    found = ladder.searched(target, seed)
-    rungs = [*found, *(near for rung in found[-3:] for near in ladder.neighbours(rung))]
+    found = search.searched(target, seed)
+    tried = [*found, *(near for candidate in found[-3:] for near in search.neighbours(candidate))]
 
     # Of lists with about the same recall, only the one with the fewest false alarms is worth a test.
-    room, kept = RECALL_LISTS - len(_WIDE_SHIFTS) - 1, list[Rung]()
+    room, kept = RECALL_LISTS - len(_WIDE_SHIFTS) - 1, list[RecallList]()
     step = min(1 - share, 8 * margin + 0.04) / room
-    for rung in sorted(rungs, key=lambda rung: (rung.false_alarms, -rung.recall)):
-        if rung.recall >= (kept[-1].recall + step if kept else share) and len(kept) < room:
-            kept.append(rung)
-    top = kept[-1] if kept else max(rungs, key=lambda rung: rung.recall)
-    safest = [rung for rung in (ladder.shifted(top, shift) for shift in _WIDE_SHIFTS) if rung.recall >= share]
-    return [Rung((), (positive,), math.inf, 1.0, 1.0), *safest, *reversed(kept)]
+    for candidate in sorted(tried, key=lambda candidate: (candidate.false_alarms, -candidate.recall)):
+        if candidate.recall >= (kept[-1].recall + step if kept else share) and len(kept) < room:
+            kept.append(candidate)
+    top = kept[-1] if kept else max(tried, key=lambda candidate: candidate.recall)
+    loosened = (search.shifted(top, shift) for shift in _WIDE_SHIFTS)
+    safest = [candidate for candidate in loosened if candidate.recall >= share]
+    return [RecallList((), (positive,), math.inf, 1.0, 1.0), *safest, *reversed(kept)]
 
 
-class _Ladder(NamedTuple):
+class _RecallSearch(NamedTuple):
     sample: CodedSample
     objective: Objective
     positive: int
 
-    def searched(self, target: float, seed: int) -> list[Rung]:
+    def searched(self, target: float, seed: int) -> list[RecallList]:
         """Lists under weights that close in on the target recall. Each search goes on from the one before."""
         sample, objective, positive = self
         by_class, seeds = np.bincount(sample.labels, sample.weights, 2), count(seed << 8)
-        weight, found = float(by_class[1 - positive] / (by_class[positive] or 1.0)) or 1.0, list[Rung]()
+        weight, found = float(by_class[1 - positive] / (by_class[positive] or 1.0)) or 1.0, list[RecallList]()
 
         def search(weight: float, effort: float) -> None:
             rows = sample.reweighted(sample.weights * np.where(sample.labels == positive, weight, 1.0))
@@ -82,24 +84,25 @@ class _Ladder(NamedTuple):
             search(weight * factor, _HIGHER_EFFORT)
         return found
 
-    def neighbours(self, rung: Rung) -> list[Rung]:
+    def neighbours(self, candidate: RecallList) -> list[RecallList]:
         """The list with its cuts moved, and without each of its rules."""
-        rules, outputs, weight = rung[:3]
+        rules, outputs, weight = candidate[:3]
         shorter = [(rules[:at] + rules[at + 1 :], outputs[:at] + outputs[at + 1 :]) for at in range(len(rules))]
-        return [*(self.shifted(rung, shift) for shift in _SHIFTS), *(self.measured(*each, weight) for each in shorter)]
+        shifted = [self.shifted(candidate, shift) for shift in _SHIFTS]
+        return shifted + [self.measured(*each, weight) for each in shorter]
 
-    def shifted(self, rung: Rung, shift: float) -> Rung:
+    def shifted(self, candidate: RecallList, shift: float) -> RecallList:
         """Rules for the class fire on more rows, and the others on fewer; or the reverse for a negative shift."""
         rules = tuple(
             tuple(self._widened(test, shift if output == self.positive else -shift) for test in tests)
-            for tests, output in zip(rung.rules, rung.outputs, strict=False)
+            for tests, output in zip(candidate.rules, candidate.outputs, strict=False)
         )
-        return self.measured(rules, rung.outputs, rung.weight)
+        return self.measured(rules, candidate.outputs, candidate.weight)
 
-    def measured(self, rules: tuple[Tests, ...], outputs: tuple[int, ...], weight: float) -> Rung:
+    def measured(self, rules: tuple[Tests, ...], outputs: tuple[int, ...], weight: float) -> RecallList:
         totals = editor_on(self.sample, self.objective, rules).totals
         caught = totals[np.array(outputs) == self.positive].sum(axis=0) / totals.sum(axis=0).clip(1e-300)
-        return Rung(rules, outputs, weight, float(caught[self.positive]), float(caught[1 - self.positive]))
+        return RecallList(rules, outputs, weight, float(caught[self.positive]), float(caught[1 - self.positive]))
 
     def _widened(self, test: AnyTest, share: float) -> AnyTest:
         """The test with its cut moved past about this share of the rows. Tied rows are never passed for less."""
@@ -117,4 +120,4 @@ class _Ladder(NamedTuple):
         moved = int(scores.searchsorted(tied, "left" if moved > now else "right"))
         if moved == now or not 0 < moved < len(scores):
             return test
-        return test.cut_at(sample.lines.cut_between(test.column, scores[moved - 1], scores[moved]))
+        return test.cut_at(sample.coded.cut_between(test.column, scores[moved - 1], scores[moved]))

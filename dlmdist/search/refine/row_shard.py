@@ -5,66 +5,32 @@ Held-out rows are dropped before anything is coded.
 
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import islice
 from operator import or_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dlmdist.certificate.split import among
-from dlmdist.data.blocks import Block, join
+from dlmdist.data.blocks import Block
 from dlmdist.engine.score_matrix import ScoreMatrix
 from dlmdist.engine.workdir import Workdir
 from dlmdist.rules.kinds import Test
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.coded_rows import CodedRows, CutGrid
 from dlmdist.scores.gains import flagged_rows
-from dlmdist.scores.metric import Metric
-from dlmdist.scores.sample import Lines
-from dlmdist.search.refine.coding import by_column
 from dlmdist.search.refine.objective import Tests
 from dlmdist.search.refine.patterns import Patterns
 from dlmdist.search.refine.proposals import Proposal
+from dlmdist.search.refine.shard_recipe import BlockReader, ShardRecipe
 from dlmdist.search.refine.tallies import DecidedRows
 from dlmdist.search.weighting import RowWeighting, is_picked
 
-BlockReader = Callable[[], Iterator[Block]]
-
 _STALE_TESTS = 32
 """A chunk remembers where this many tests fire, besides those that it is asked about."""
-
-
-@dataclass(frozen=True)
-class ShardRecipe:
-    """How any worker turns parts of the table into chunks of codes."""
-
-    lines: Lines
-    metric: Metric
-    anchors: Any
-    """The rows of `lines.anchors`."""
-    classes: np.ndarray
-    weighting: RowWeighting
-    held_out: np.ndarray
-    matrix: ScoreMatrix
-    first_chunks: np.ndarray
-    """The number of each part's first chunk."""
-    resident: bool
-    """Whether the codes stay in memory. If not, each reduction reads them from the matrix."""
-
-    def pieces(self, read: BlockReader, start: int) -> Iterator[tuple[int, int, Block]]:
-        """A part's rows, a chunk's height at a time: the first position, the rows spanned, and those not held out."""
-        for block in _regrouped(read(), self.matrix.chunks[1]):
-            yield start, len(block), block.take(np.flatnonzero(~among(self.held_out, start, len(block))))
-            start += len(block)
-
-    def encode(self, block: Block) -> np.ndarray:
-        values = by_column(block.features, self.lines.columns)
-        if self.lines.anchors:
-            values = np.concatenate([values, self.metric.between(self.anchors, block.features)])
-        return self.lines.bins.encode(values)
 
 
 class Query(NamedTuple):
@@ -133,7 +99,7 @@ class RowShard:
         self, rules: Sequence[Tests], losses: np.ndarray, queries: Sequence[Query]
     ) -> list[list[Histograms]]:
         """For each query: the gains of the rows that pass all other tests, by each test's codes; and then, if it may
-        grow, the gains of the rows that pass all tests, by the codes of every line."""
+        grow, the gains of the rows that pass all tests, by the codes of every score."""
         totals: list[list[Histograms]] = []
         for view in self._views(rules, [query.proposal.tests for query in queries]):
             decided = view.decided(rules)
@@ -158,7 +124,7 @@ class RowShard:
         for chunk in self._chunks:
             if offers is not None and len(chunk.fired) > len(wanted) + _STALE_TESTS:
                 chunk.fired = {test: flags for test, flags in chunk.fired.items() if test in wanted}
-            yield _ChunkView(chunk, CodedRows(self.recipe.lines, self._codes(chunk)), self.recipe.weighting)
+            yield _ChunkView(chunk, CodedRows(self.recipe.coded, self._codes(chunk)), self.recipe.weighting)
 
     def _codes(self, chunk: _Chunk) -> np.ndarray:
         def compute() -> np.ndarray:
@@ -194,14 +160,14 @@ class _ChunkView(NamedTuple):
         tests, place, replace, _, own_losses = query.proposal
         passing_others = [self._packed_passing(tests[:at] + tests[at + 1 :]) for at in range(len(tests))]
         near = flagged_rows(self._unpacked(reduce(or_, passing_others)))  # no change to one test lets the rest pass
-        gains, bins = decided.gains(losses, place, replace, own_losses, near), self.rows.lines.bins
+        gains, bins = decided.gains(losses, place, replace, own_losses, near), self.rows.coded.bins
         for test, grid, flags in zip(tests, query.grids, passing_others, strict=True):
             own = gains.where(self._unpacked(flags))
             if grid is not None:
                 yield grid.histogram(test.scores(self.rows, own.rows), own.values)
             else:
                 assert test.column is not None
-                yield bins.histogram(self.rows.codes, self.rows.lines.line(test.column), own)
+                yield bins.histogram(self.rows.codes, self.rows.coded.score_of(test.column), own)
         if query.may_grow:
             yield bins.histograms(self.rows.codes, gains.where(self.passing(tests)))
 
@@ -222,16 +188,3 @@ def added(first: list[list[Histograms]], second: list[list[Histograms]]) -> list
     if not (first and second):
         return first or second
     return [list(map(Histograms.plus, *pair)) for pair in zip(first, second, strict=True)]
-
-
-def _regrouped(blocks: Iterable[Block], height: int) -> Iterator[Block]:
-    """The same rows in blocks of this height, and a last one that may be shorter."""
-    waiting, size = [], 0
-    for block in blocks:
-        waiting.append(block)
-        if (size := size + len(block)) >= height:
-            whole, done = join(waiting), size - size % height
-            yield from (whole.take(slice(start, start + height)) for start in range(0, done, height))
-            waiting, size = [whole.take(slice(done, None))], size - done
-    if size:
-        yield join(waiting)

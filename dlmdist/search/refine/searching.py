@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dlmdist.certificate.list_code import list_code
-from dlmdist.certificate.options import FOLDS
 from dlmdist.certificate.tails import binomial_bound
 from dlmdist.engine.runner import Held, Runner
 from dlmdist.engine.workdir import Checkpoint, fingerprint
@@ -18,18 +17,18 @@ from dlmdist.search.geometry import choose_geometry
 from dlmdist.search.problem import FoundList, Geometry, Problem, Shortlist
 from dlmdist.search.refine.all_rows import SAMPLE_PRICE, AllRowsSearch
 from dlmdist.search.refine.coding import Coding, asks_for_distances, choose_columns, hold_coded_sample
+from dlmdist.search.refine.cross_validation import best_price_factor
 from dlmdist.search.refine.editor import ScoredList
-from dlmdist.search.refine.local_search import Schedule, SearchState, refine, refine_round, score, tidy
+from dlmdist.search.refine.local_search import SearchState, refine_round, score, tidy
 from dlmdist.search.refine.objective import CompressionTerms, Objective, Tests
 from dlmdist.search.refine.proposals import editor_on
-from dlmdist.search.refine.recall import recall_ladder
-from dlmdist.search.refine.sharding import shard_recipe
+from dlmdist.search.refine.recall import lists_by_recall
+from dlmdist.search.refine.schedule import Schedule, first_schedule
+from dlmdist.search.refine.shard_recipe import shard_recipe
 
 _SHARED_ROWS_ON_THREADS, _SHARED_ROWS_ON_WORKERS = 40_000, 20_000
 """On a smaller sample, a round takes less time than sharing it out, and threads only wait for each other.
 Rows count once for every 16 columns."""
-_FIRST_ROUNDS = 14
-"""On a long table, the first sample gets at most this many rounds."""
 _SCREENINGS, _RESCREENED_EFFORT = 3, 0.4
 """The columns of a wide table are chosen at most this often, each time for what the list has yet to explain.
 The search then goes on with this share of its effort."""
@@ -41,13 +40,6 @@ _FULL_LENGTH_PRICE = 0.02
 _SMALL_TABLE_NAT_PRICE = 0.5
 """Where both certificates are tried, a nat costs this share of what it adds to the compression bound. At the full price
 the list stops short and errs more on new rows, for a bound that is hardly lower."""
-_CV_PRICES, _CV_EFFORT = (2.0, 1.0, 0.5), 0.12
-"""With `select="cv"`, each fold refines a list at each of these shares of the price in turn, with this effort."""
-_MANY_ROWS, _LESS_PATIENCE = 4000, 0.6
-"""On this many rows a round is seldom fruitless by bad luck, so the search is less patient. So is the search for the
-second of two certificates."""
-_DISTANCE_PATIENCE = 2.0
-"""Anchors are harder to place than cuts, so the search is this much more patient if it has no other tests."""
 
 
 def search(problem: Problem) -> Shortlist:
@@ -58,23 +50,12 @@ def search(problem: Problem) -> Shortlist:
         geometry = choose_geometry(problem, thoroughly=asks_for_distances(options))
     refinement = _Refinement(problem, geometry, coding)
     if options.min_recall is not None:
-        return refinement.recall_ladder(*options.min_recall)
+        return refinement.lists_by_recall(*options.min_recall)
     results = [refinement.run(objective) for objective in refinement.objectives()]
     best = min(results, key=lambda result: result.found.rank())
     outputs = best.objective.outputs(np.array(best.found.totals))
     history = [refinement.trial(best.objective, scored) for scored in best.seen]
     return Shortlist([FoundList(best.found.rules, tuple(outputs.tolist()), geometry.scaling)], history)
-
-
-def _schedule(problem: Problem) -> Schedule:
-    options, schedule = problem.options, Schedule()
-    if not options.uses_columns:
-        schedule = schedule.with_patience(_DISTANCE_PATIENCE)
-    elif problem.book.sample >= _MANY_ROWS or problem.method != options.methods[0]:
-        schedule = schedule.with_patience(_LESS_PATIENCE)
-    if options.risk:  # most of the log loss is beyond any list's reach, so a share of it says little
-        schedule = Schedule(noticeable_share=0.0)
-    return replace(schedule, rounds=_FIRST_ROUNDS) if problem.uses_all_rows else schedule
 
 
 def _price_factor(problem: Problem) -> float:
@@ -95,7 +76,7 @@ class _Result(NamedTuple):
 class _Refinement:
     def __init__(self, problem: Problem, geometry: Geometry, coding: Coding) -> None:
         self.problem, self.geometry, self.coding, self.runner = problem, geometry, coding, problem.runner
-        self.schedule, self._is_screened = _schedule(problem), 0 < coding.columns < problem.book.columns
+        self.schedule, self._is_screened = first_schedule(problem), 0 < coding.columns < problem.book.columns
         rows = problem.book.sample * max(1, coding.columns // 16)
         self._is_shared = rows >= (_SHARED_ROWS_ON_WORKERS if self.runner.client else _SHARED_ROWS_ON_THREADS)
         problem.progress("coding the sample", 0, None)
@@ -131,7 +112,10 @@ class _Refinement:
     def run(self, objective: Objective) -> _Result:
         self.sample = self._first_sample
         if self.problem.options.select == "cv":
-            objective = replace(objective, price_factor=self._cross_validated_price(objective))
+            self.problem.progress("cross-validating", 0, None)
+            runner = self.runner if self.runner.client or self._is_shared else Runner(1, local=True)
+            factor = best_price_factor(runner, self.sample, objective, self.schedule, self.problem.options.seed)
+            objective = replace(objective, price_factor=factor)
         if not self.problem.uses_all_rows:
             return self._on_sample(objective)
         on_sample = replace(objective, price_factor=SAMPLE_PRICE * objective.price_factor)
@@ -195,22 +179,15 @@ class _Refinement:
             key = fingerprint(stage, *rows, schema, settings, self.geometry.scaling, self.schedule, *more)
         return Checkpoint(problem.workdir, key)
 
-    def _cross_validated_price(self, objective: Objective) -> float:
-        self.problem.progress("cross-validating", 0, None)
-        schedule, seed = self.schedule.going_on(_CV_EFFORT), self.problem.options.seed
-        jobs = [(self.sample, objective, schedule, fold, seed) for fold in range(FOLDS)]
-        runner = self.runner if self.runner.client or self._is_shared else Runner(1, local=True)
-        return _CV_PRICES[int(np.sum(runner.map(_fold_losses, jobs), axis=0).argmin())]
-
-    def recall_ladder(self, positive: int, share: float) -> Shortlist:
+    def lists_by_recall(self, positive: int, share: float) -> Shortlist:
         problem, objective = self.problem, self.objectives()[0]
         problem.progress("refining", 0, None)
         expected = problem.weighting.class_rows[positive] * len(problem.split.held_out) / problem.split.readable
-        ladder = self.runner.call(
-            recall_ladder, self.sample, objective, positive, share, expected, problem.options.seed
+        lists = self.runner.call(
+            lists_by_recall, self.sample, objective, positive, share, expected, problem.options.seed
         )
         found = []
-        for rules, outputs, weight, *_ in ladder:
+        for rules, outputs, weight, *_ in lists:
             weights = (1.0, weight) if positive else (weight, 1.0)
             found.append(FoundList(rules, outputs, self.geometry.scaling, weights if rules else ()))
         return Shortlist(found, [])
@@ -230,8 +207,8 @@ class _Refinement:
 
 
 def _levels(sample: CodedSample) -> dict[int, int]:
-    bins = sample.lines.bins
-    return dict(zip(sample.lines.columns.tolist(), (bins.sizes - 1 - bins.categorical).tolist(), strict=True))
+    bins = sample.coded.bins
+    return dict(zip(sample.coded.columns.tolist(), (bins.sizes - 1 - bins.categorical).tolist(), strict=True))
 
 
 def _deciding_rules(sample: CodedSample, objective: Objective, rules: tuple[Tests, ...]) -> np.ndarray:
@@ -241,16 +218,3 @@ def _deciding_rules(sample: CodedSample, objective: Objective, rules: tuple[Test
 def _has_errors(sample: CodedSample, objective: Objective, rules: tuple[Tests, ...]) -> bool:
     editor = editor_on(sample, objective, rules)
     return bool((editor.totals * editor.losses).sum() > editor.scored().unit_price)
-
-
-def _fold_losses(sample: CodedSample, objective: Objective, schedule: Schedule, fold: int, seed: int) -> list[float]:
-    """The loss on one fold, of lists that the other folds give at each price."""
-    in_fold = sample.all_rows % FOLDS == fold
-    training, testing = (sample.reweighted(sample.weights * flags) for flags in (~in_fold, in_fold))
-    rules: tuple[Tests, ...] = ()
-    losses = []
-    for factor in _CV_PRICES:
-        rules = refine(training, replace(objective, price_factor=factor), schedule, rules, seed + fold).rules
-        fitted, tested = (editor_on(rows, objective, rules) for rows in (training, testing))
-        losses.append(float((tested.totals * fitted.losses).sum()))
-    return losses

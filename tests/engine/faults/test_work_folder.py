@@ -98,7 +98,7 @@ def test_codes_that_are_read_in_every_round_are_lost_in_mid_search(jobs, fault, 
         os.truncate(short, 1000)
 
     expected = jobs["long"].expected
-    monkeypatch.setattr("dlmdist.search.refine.sharding._RESIDENT_SHARE", 0)
+    monkeypatch.setattr("dlmdist.search.refine.shard_recipe._RESIDENT_SHARE", 0)
     progress = AtRound({2: damage if fault == "damaged" else lambda: shutil.rmtree(tmp_path / "work")})
     assert jobs["long"].fit(tmp_path / "work", progress) == expected and not progress.actions
 

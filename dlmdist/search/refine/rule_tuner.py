@@ -8,9 +8,10 @@ import numpy as np
 
 from dlmdist.rules.kinds.slot import Prices
 from dlmdist.rules.kinds.test import Offer, Test
-from dlmdist.scores.bins import Histograms, best_side
+from dlmdist.scores.bins import Histograms
 from dlmdist.scores.coded_rows import CutGrid
-from dlmdist.scores.sample import CodedSample, Lines
+from dlmdist.scores.sample import CodedSample, CodedScores
+from dlmdist.scores.splits import best_side
 from dlmdist.search.refine.objective import Objective, Tests, price_of
 from dlmdist.search.refine.proposals import Proposal
 from dlmdist.search.refine.row_shard import Query
@@ -28,7 +29,7 @@ class _Change(NamedTuple):
 
 @dataclass
 class RuleTuner:
-    lines: Lines
+    coded: CodedScores
     objective: Objective
     prices: list[Prices]
 
@@ -61,7 +62,7 @@ class RuleTuner:
         return changes
 
     def _column_offers(self, histograms: Histograms, prices: Prices) -> list[Offer]:
-        offers = (kind.from_histograms(histograms, self.lines, prices) for kind in self.objective.kinds)
+        offers = (kind.from_histograms(histograms, self.coded, prices) for kind in self.objective.kinds)
         return [offer for offer in offers if offer is not None]
 
 
