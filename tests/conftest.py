@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from engine.clusters.harness import Place
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_breast_cancer
 
@@ -23,6 +24,12 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("the public data sets are not here")
     return folder
+
+
+@pytest.fixture
+def here(tmp_path):
+    """An empty folder that also takes the temporary files, so that a test sees what is left."""
+    return Place(tmp_path, TMPDIR=str(tmp_path))
 
 
 @pytest.fixture

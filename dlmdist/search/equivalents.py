@@ -105,15 +105,12 @@ class _TermCandidates:
 class EquivalentColumns:
     """A `BlockReduction`. Its candidates are keyed by a test on one column, or by the column of a term."""
 
-    def __init__(self, lists: Sequence[tuple[Problem, Candidate]]) -> None:
+    def __init__(self, lists: Sequence[Candidate], problem: Problem) -> None:
+        uses = {use for each in lists for tests in each.rules for test in tests for use, _ in _uses(test)}
         self._candidates: dict[Test | int, Any] = {}
-        seen: set[Test | int] = set()
-        for problem, candidate in lists:
-            uses = {use for tests in candidate.rules for test in tests for use, _ in _uses(test)} - seen
-            if uses:
-                categorical = problem.dataset.schema.categorical
-                self._candidates |= problem.runner.call(_narrow, problem.sample, list(uses), categorical)
-                seen |= uses
+        if uses:
+            categorical = problem.dataset.schema.categorical
+            self._candidates = problem.runner.call(_narrow, problem.sample, list(uses), categorical)
         self._summaries: dict[Test | int, list[Any]] = {use: [] for use in self._candidates}
 
     def of_block(self, block: Block) -> list[Any]:

@@ -61,6 +61,10 @@ class Problem(Setup):
         columns = self.positions[: self.book.pool] if self.options.metric == "precomputed" else None
         return hold_sample(self.dataset, self.positions, self.classes, columns)
 
+    def release_sample(self) -> None:
+        """Frees its memory. It is read again if it is asked for."""
+        vars(self).pop("sample", None)
+
     @property
     def labels(self) -> np.ndarray:
         """The class of each row of the sample."""

@@ -49,10 +49,12 @@ def train(
         problem.progress, problem.codes_fit = progress, plan.needs.codes_fit
         shortlist = _search(problem)
         entries += [(problem, candidate, shortlist) for candidate in _candidates(problem, shortlist)]
+        if plan is not plans[-1]:  # a wide table's sample is large, so there is one at a time
+            problem.release_sample()
 
     progress("counting errors", 0, None)
     lists = [(problem, candidate) for problem, candidate, _ in entries]
-    equivalents = EquivalentColumns(lists)
+    equivalents = EquivalentColumns([candidate for _, candidate in lists], plans[-1].problem)
     models = certify(lists, equivalents)
     chosen = min(range(len(models)), key=lambda place: _selection_score(entries[place][0].options, models[place]))
     model, (problem, candidate, shortlist) = models[chosen], entries[chosen]

@@ -4,12 +4,6 @@ import pytest
 from engine.clusters.harness import FIT, Place, saved
 
 
-@pytest.fixture
-def here(tmp_path):
-    """An empty folder that also takes the temporary files, so that a test sees what is left."""
-    return Place(tmp_path, TMPDIR=str(tmp_path))
-
-
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     """Three Parquet files. The label says whether a point lies in a disc, with some flipped."""
