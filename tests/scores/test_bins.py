@@ -22,7 +22,7 @@ EVERY_ROW = np.arange(ROWS, dtype=np.uint32)
 
 @pytest.fixture(scope="module")
 def values():
-    """CodedScores by rows: whole numbers, mostly zeros, a constant, none at all, gaps, categories, and then normal ones."""
+    """Scores by rows: whole numbers, mostly zeros, a constant, none at all, gaps, categories, and then normal ones."""
     random = np.random.default_rng(0)
     values = random.normal(size=(WIDTH, ROWS))
     values[0], values[2], values[3] = random.integers(20, size=ROWS), 3.0, np.nan
@@ -91,7 +91,9 @@ def test_coded_rows_fire_as_the_rows_do(values):
     bins = Bins.of(values, np.arange(WIDTH) == CATEGORICAL, 230)
     bins = bins.with_short_edges(values, cuts, lambda _, low, high: shortest_between(low, high))
     assert bins.size <= MOST_CODES
-    coded = CodedRows(CodedScores(np.arange(WIDTH), (), bins, TEXTS, Schema(WIDTH).round_cuts, True), bins.encode(values))
+    coded = CodedRows(
+        CodedScores(np.arange(WIDTH), (), bins, TEXTS, Schema(WIDTH).round_cuts, True), bins.encode(values)
+    )
     exact = FeatureScores(np.ascontiguousarray(values.T), Metric("euclidean", {}, WIDTH), {})
     named = tuple(TEXTS[code] for code in bins.values[CATEGORICAL, 1:13])
     for below in (True, False):
