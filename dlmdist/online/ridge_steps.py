@@ -56,7 +56,7 @@ class _Steps:
             yield rows, (read_only(encoder(features[rows])), *unchanged, targets[rows], steps[rows])
 
 
-class _Sums(NamedTuple):
+class _GramSums(NamedTuple):
     counts: np.ndarray
     """Each step's number of rows."""
     grams: np.ndarray
@@ -65,7 +65,7 @@ class _Sums(NamedTuple):
 
 
 class _SteppedRun(LearnerRun):
-    def __init__(self, steps: _Steps, sums: _Sums, alpha: float) -> None:
+    def __init__(self, steps: _Steps, sums: _GramSums, alpha: float) -> None:
         super().__init__(steps.task, alpha)
         self._stops, self._sums, self.clipped = steps.stops, sums, sums.clipped
         self.path = np.zeros((len(steps.stops), steps.task.encoder.width))
@@ -129,7 +129,7 @@ def learn_in_steps(
     return best_checkpoint(runs)
 
 
-def _sum_products(dataset: Dataset, steps: _Steps, progress: Progress) -> _Sums:
+def _sum_products(dataset: Dataset, steps: _Steps, progress: Progress) -> _GramSums:
     task, runner, count = steps.task, Runner(local=True), len(steps.stops)
     width = task.encoder.width
     padded = -(-(width + 1) // 4) * 4
@@ -146,7 +146,7 @@ def _sum_products(dataset: Dataset, steps: _Steps, progress: Progress) -> _Sums:
         clipped += task.count_clipped(block.labels)
         start += len(block)
     kernels.finish(counts, waiting, grams)
-    return _Sums(counts, grams, clipped)
+    return _GramSums(counts, grams, clipped)
 
 
 def _measure(dataset: Dataset, steps: _Steps, runs: list[_SteppedRun], indexes: Sequence[int]) -> None:

@@ -172,6 +172,17 @@ def test_the_columns_that_matter_follow_the_scales(make_list):
     assert [Influence(without_a).strongest(test, 3) for test in model.tests[2:4]] == [[1], [1]]
 
 
+@pytest.mark.parametrize("anchors", [(7, 3), (3, 7)])
+def test_a_half_space_on_few_columns_is_spelt_out_as_a_sum(make_list, anchors):
+    model = make_list()
+    rule = replace(model.rules[3], tests=(replace(model.tests[3], anchors=anchors),))
+    model = replace(model, rules=(rule,), distance=replace(model.distance, scales=(1.0, 4.0, 0.0)))
+    formula = re.search(r"that is about (.*?)\)", " ".join(describe(model).split()))[1]
+    rows = np.random.default_rng(0).uniform(-9, 9, (300, 3))
+    fired = Decider(model).apply(rows) == 0
+    assert 0 < fired.sum() < 300 and (eval(formula, {"a": rows[:, 0], "b": rows[:, 1]}) == fired).all()
+
+
 def test_an_empty_list_says_why_unless_it_was_asked_for():
     X, y = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 10 == 0
     assert "No rule saved enough" in DecisionListMachine().fit(X, y).describe()

@@ -5,7 +5,7 @@ import numpy as np
 from dlmdist.report.lists.english import English
 from dlmdist.report.text import exact, listing
 from dlmdist.rules.decision_list import DecisionList
-from dlmdist.rules.influence import Influence, cell
+from dlmdist.rules.influence import Influence, cell, numbers
 from dlmdist.rules.kinds import Test
 
 _LEADING_COLUMNS, _LEADING_DIGITS = 3, 4
@@ -31,8 +31,19 @@ _IN_PRODUCTS = ("A text column counts as one 0-or-1 column for each value.", "A 
 def likeness(english: English, test: Test, influence: Influence) -> str:
     """What a test on distances means, with the columns that matter most. It is empty for other tests."""
     text = ", ".join(f"{word} {english.row(anchor)}" for word, anchor in test.likenesses)
+    if (as_sum := _as_sum(english, test)) is not None:
+        return f"{text}; that is about {as_sum.spell(english)}"
     traits = [_trait(english, test, column) for column in influence.strongest(test, _LEADING_COLUMNS)]
     return f"{text}; led by {', '.join(traits)}" if traits else text
+
+
+def _as_sum(english: English, test: Test) -> Test | None:
+    schema, distance = english.model.schema, english.model.distance
+    if not test.anchors or distance.metric != "euclidean":
+        return None
+    anchors = [numbers(english.rows[anchor], schema.width) for anchor in test.anchors]
+    as_sum = test.as_sum(anchors, np.array(distance.scales or np.ones(schema.width)))
+    return as_sum if as_sum is not None and as_sum.is_valid(schema) else None
 
 
 def _trait(english: English, test: Test, column: int) -> str:

@@ -5,8 +5,10 @@ import numpy as np
 from dlmdist.rules.kinds.anchored import AnchoredTest, gains_on_pool_rows
 from dlmdist.rules.kinds.slot import Slot
 from dlmdist.rules.kinds.test import Offer
+from dlmdist.rules.kinds.weighted_sum import WeightedSum
 from dlmdist.scores.bins import histograms_by_score
 from dlmdist.scores.compiled import kernel
+from dlmdist.scores.decimals import rounded
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import AnchorPool
 from dlmdist.scores.splits import best_side
@@ -15,6 +17,9 @@ _CODES, _PROBE_ROWS = 33, 48
 """A difference of distances gets this many bins, placed by about this many rows."""
 _TURNS = 3
 """How often a proposal moves one of its anchors."""
+_SUM_TERMS, _SUM_DIGITS, _MOST_CANCELLING = 4, 4, 200
+"""It is also spelt as a sum of at most so many terms, with so many digits. Not so if its anchors lie this many times
+further from 0 than from each other, since rounding would then swamp it."""
 
 
 class Halfspace(AnchoredTest, frozen=True, kw_only=True, tag="halfspace"):
@@ -43,6 +48,24 @@ class Halfspace(AnchoredTest, frozen=True, kw_only=True, tag="halfspace"):
         test = cls(anchors=tuple(pool.positions[pair].tolist()), threshold=0.0)
         offer = test.tuned(slot.sample, gains, slot.prices)
         return [] if offer is None else [offer]
+
+    def as_sum(self, anchors: list[np.ndarray], scales: np.ndarray) -> WeightedSum | None:
+        """A difference of two squared distances is linear in the columns."""
+        columns = np.flatnonzero((scales != 0) & (anchors[0] != anchors[1]))
+        near, far = (anchor[columns] for anchor in anchors)
+        weights = 2 * scales[columns] ** 2 * (near - far)
+        size, cancelling = weights @ (near - far), np.abs(weights) @ np.abs(near + far)
+        if len(columns) > _SUM_TERMS or not cancelling < _MOST_CANCELLING * size:  # NaN fails too
+            return None
+        order = np.argsort(-weights * (near - far), kind="stable")
+        limit = weights @ (near + far) / 2 - self.threshold
+        *coefficients, threshold = rounded(np.append(weights[order], limit) / weights[order[0]], _SUM_DIGITS)
+        return WeightedSum(
+            columns=tuple(columns[order].tolist()),
+            coefficients=tuple(coefficients),
+            below=bool(weights[order[0]] < 0),
+            threshold=threshold,
+        )
 
 
 def _best_partner(pool: AnchorPool, gains: Gains, fixed: int, allowed: np.ndarray, is_first: bool) -> int:

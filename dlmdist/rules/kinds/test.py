@@ -189,6 +189,10 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         words = ("like" if (sign > 0) == self.fires_below else "unlike" for sign in self.anchor_signs)
         return list(zip(words, self.anchors, strict=True))
 
+    def as_sum(self, anchors: list[np.ndarray], scales: np.ndarray) -> "Test | None":
+        """Nearly the same test as a short weighted sum, if Euclidean distances to these anchors give one."""
+        return None
+
     def fields(self) -> dict[str, Any]:
         """The documented fields, as `dlmdist show --json` gives them."""
         return {"kind": self.kind} | {name: getattr(self, name) for name in Test.__struct_fields__}
