@@ -31,12 +31,10 @@ PANEL_SCORES = 2048
 """The most scores in a panel."""
 CHUNK_BYTES = 1 << 22
 """The size of a chunk of the score matrix."""
-CELLS_AT_ONCE = 1 << 20
-"""The exact scores that are computed at once for coding."""
+CELLS_AT_ONCE = 1 << 17
+"""The exact scores that are computed at once for coding, so that they stay in the cache."""
 ANCHOR_CELLS = 1 << 24
 """The cells of wide anchor rows that are copied to float64 at once."""
-STRIP_ROWS = 2048
-"""The rows that are transposed at once, so that they stay in the cache."""
 THREADED_TERMS = 1 << 26
 """A table of distances is computed on all of a worker's threads if its sums have this many terms."""
 COLUMNS_PER_READ = 40

@@ -56,11 +56,11 @@ def log_code(distance: float, log_map: np.ndarray, bins: int) -> int:
 
 
 @kernel
-def log_codes(distances: np.ndarray, maps: np.ndarray, bins: int, out: np.ndarray) -> None:
-    """Write the codes of `distances`, which is centres by rows."""
+def log_codes(distances: np.ndarray, first: int, maps: np.ndarray, bins: int, out: np.ndarray) -> None:
+    """Write the codes of `distances`, which is centres by rows, for the centres from the `first` on."""
     codes = np.empty(distances.shape[1], np.uint8)
-    for s in range(len(distances)):
-        line, log_map, tile = distances[s], maps[s], out[s // TILE]
+    for s in range(first, first + len(distances)):
+        line, log_map, tile = distances[s - first], maps[s], out[s // TILE]
         for r in range(len(codes)):
             codes[r] = log_code(line[r], log_map, bins)
         for r in range(len(codes)):
@@ -85,14 +85,16 @@ def quantile_edges(probes: np.ndarray, bins: int, single_valued: bool) -> np.nda
 
 
 @kernel
-def edge_codes(values: np.ndarray, maps: np.ndarray, bins: int, single_valued: bool, out: np.ndarray) -> None:
-    """Write the codes of `values`, which is scores by rows, in the bins whose edges are `maps`.
+def edge_codes(
+    values: np.ndarray, first: int, maps: np.ndarray, bins: int, single_valued: bool, out: np.ndarray
+) -> None:
+    """Write the codes of `values`, which is scores by rows, for the scores from the `first` on. `maps` has edges.
 
     The rows take each step of the binary search together, so that none waits for the one before.
     """
     places = np.empty(values.shape[1], np.uint64)
-    for s in range(len(values)):
-        scores, edges, tile = values[s], maps[s], out[s // TILE]
+    for s in range(first, first + len(values)):
+        scores, edges, tile = values[s - first], maps[s], out[s // TILE]
         places.fill(0)
         step = np.uint64(len(edges) >> 1)
         while step:
@@ -109,7 +111,7 @@ def edge_codes(values: np.ndarray, maps: np.ndarray, bins: int, single_valued: b
 def sparse_edge_codes(columns: tuple[np.ndarray, ...], maps: np.ndarray, bins: int, out: np.ndarray) -> None:
     """Do the same for the columns of a CSC matrix, with single-valued bins. The code of zero is found only once."""
     starts, rows, values = columns
-    for s in range(len(starts) - 1 if out.size else 0):
+    for s in range(len(starts) - 1):
         out[s // TILE, 0, s % TILE] = _single_valued_code(0.0, maps[s], bins)
     for tile in out:
         for r in range(1, len(tile)):

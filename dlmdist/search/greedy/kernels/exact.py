@@ -210,6 +210,19 @@ def look_up(table: ScoreTable, scores: np.ndarray, rows: np.ndarray) -> np.ndarr
     return out
 
 
+@kernel
+def gather_columns(features: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return some cells as columns by rows. A few rows are transposed at a time, so that they stay in the cache."""
+    out = np.empty((len(columns), len(rows)))
+    for start in range(0, len(rows), TILE):
+        some = rows[start : start + TILE]
+        for j in range(len(columns)):
+            column, values = np.uint64(columns[j]), out[j, start:]
+            for i in range(len(some)):
+                values[i] = features[np.uint64(some[i]), column]
+    return out
+
+
 @leaf
 def _visit_sides(
     round_: Round,

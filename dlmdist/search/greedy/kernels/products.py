@@ -92,18 +92,20 @@ def binned_centres(data: ProductRows, centres: np.ndarray, maps: np.ndarray, bin
     return BinnedCentres(centres, maps, bins, terms.reshape(len(terms), tiles, -1).swapaxes(0, 1).reshape(tiles, -1))
 
 
-def product_codes(data: ProductRows, centres: BinnedCentres, rows: np.ndarray, out: np.ndarray) -> None:
-    """Write the codes of these rows, as tiles by rows by centres. There is either one centre, or whole tiles."""
+def product_codes(data: ProductRows, centres: BinnedCentres, rows: np.ndarray) -> np.ndarray:
+    """Return the codes of these rows, as tiles by rows by centres. There is either one centre, or whole tiles."""
     own, (ids, maps, bins, terms) = data.centred[centres.rows], centres
     gathered = data.centred if len(rows) == len(data.centred) else data.centred.take(rows, axis=0)
+    out = np.empty((len(terms), len(rows), min(TILE, len(own))), np.uint8)
     if len(own) == 1:
         _code_centre(data, gathered @ own[0], centres, 0, rows, data.norms[rows].astype(np.float32), out.ravel())
-        return
-    step = max(1, _CELLS_AT_ONCE * max(1, own.shape[1] // _CHEAP_COLUMNS) // (TILE * max(1, len(rows))))
+        return out
+    step = max(1, _CELLS_AT_ONCE * max(1, own.shape[1] // _CHEAP_COLUMNS) // (TILE * len(rows)))
     for start in range(0, len(out), step):
         tiles, part = slice(start, start + step), slice(start * TILE, (start + step) * TILE)
         some = BinnedCentres(ids[part], maps[part], bins, terms[tiles])
         code_by_rows(data, gathered @ own[part].T, some, rows, out[tiles], 0)
+    return out
 
 
 @leaf

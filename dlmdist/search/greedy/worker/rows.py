@@ -9,8 +9,9 @@ import numpy as np
 from dlmdist.engine.runner import Runner
 from dlmdist.engine.sample import Sample
 from dlmdist.engine.workdir import Store
-from dlmdist.scores.metric import Metric, is_dense
+from dlmdist.scores.metric import Metric, is_dense, read_only
 from dlmdist.search.greedy import tuning
+from dlmdist.search.greedy.kernels.exact import gather_columns
 
 
 class SearchOrder(NamedTuple):
@@ -95,14 +96,10 @@ class SearchRows:
         return table
 
     def column_values(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return the values in `columns`, which ascend, as columns by rows."""
+        """Return the values in `columns`, as columns by rows."""
         if not is_dense(self.features):
             return np.asarray(self.sparse_columns(columns, rows).T.toarray(), np.float64)
-        values = self.features[self.order.places[rows], columns[0] : columns[-1] + 1].take(columns - columns[0], axis=1)
-        out = np.empty((len(columns), len(rows)))
-        for start in range(0, len(rows), tuning.STRIP_ROWS):
-            out[:, start : start + tuning.STRIP_ROWS] = values[start : start + tuning.STRIP_ROWS].T
-        return out
+        return gather_columns(read_only(self.features), self.order.places[rows], columns)
 
     def sparse_columns(self, columns: np.ndarray, rows: np.ndarray) -> Any:
         """Return some sparse values as a CSC matrix of rows by columns."""

@@ -60,31 +60,29 @@ class ScoreSet(ABC):
     def codes(self, panel: int, rows: np.ndarray, tiles: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return the codes of these rows, for some `tiles` of a panel."""
         chosen = np.arange(len(self.maps(panel))).reshape(-1, TILE)[tiles].ravel()
-        ids, maps = self.panel(panel)[chosen], self.maps(panel)[chosen]
-        out = np.empty((len(ids) // TILE, len(rows), TILE), np.uint8)
-        step = self._tiles_at_once(len(rows))
-        for start in range(0, len(out), step):
-            part = slice(start * TILE, (start + step) * TILE)
-            self._encode(ids[part], maps[part], rows, out[start : start + step])
-        return out
+        return self._encode(self.panel(panel)[chosen], self.maps(panel)[chosen], rows)
 
     def codes_of_one(self, score: int) -> np.ndarray:
         """Return one score's codes for all rows."""
         panel, place = divmod(score, self.layout.panel_scores)
-        out = np.empty((1, len(self.rows.all), 1), np.uint8)
-        self._encode(np.array([score]), self.maps(panel)[place : place + 1], self.rows.all, out)
-        return out.ravel()
-
-    def _tiles_at_once(self, rows: int) -> int:
-        return max(1, tuning.CELLS_AT_ONCE // (TILE * max(1, rows)))
+        return self._encode(np.array([score]), self.maps(panel)[place : place + 1], self.rows.all).ravel()
 
     def _make_maps(self, ids: np.ndarray) -> np.ndarray:
         return bins.quantile_edges(self.exact(ids, self._probe_rows), self.layout.bins, self.single_valued)
 
-    def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        if (real := ids.searchsorted(ids[-1]) + 1) < len(ids):  # the padding makes no rules, so any code will do
-            ids, out[-1] = ids[:real], 0
-        bins.edge_codes(self.exact(ids, rows), maps, self.layout.bins, self.single_valued, out)
+    def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        out, real = _blank_codes(ids, rows), ids[: ids.searchsorted(ids[-1]) + 1]  # the padding makes no rules
+        step = max(1 if self.table else TILE, tuning.CELLS_AT_ONCE // len(rows))
+        for start in range(0, len(real), step):
+            self._code_values(self.exact(real[start : start + step], rows), start, maps, out)
+        return out
+
+    def _code_values(self, values: np.ndarray, first: int, maps: np.ndarray, out: np.ndarray) -> None:
+        bins.edge_codes(values, first, maps, self.layout.bins, self.single_valued, out)
+
+
+def _blank_codes(ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.zeros((-(-len(ids) // TILE), len(rows), min(TILE, len(ids))), np.uint8)
 
 
 def _kinds(book: Codebook, anchors: int) -> list[int]:
@@ -142,15 +140,15 @@ class ManyCentreScores(CentreScores):
         own = {"rbf": -1.0, "precomputed": probes.min(axis=1).clip(max=0)}.get(self.rows.metric.name, 0.0)
         return bins.log_maps(probes, own + np.zeros(len(ids)), self.book.sample, self.layout.bins)
 
-    def _tiles_at_once(self, rows: int) -> int:
-        return self.layout.panel_scores // TILE if self.product_rows else super()._tiles_at_once(rows)
+    def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if (data := self.product_rows) is None:
+            return super()._encode(ids, maps, rows)
+        return products.product_codes(
+            data, products.binned_centres(data, self.anchors[ids], maps, self.layout.bins), rows
+        )
 
-    def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        if data := self.product_rows:
-            centres = products.binned_centres(data, self.anchors[ids], maps, self.layout.bins)
-            products.product_codes(data, centres, rows, out)
-        else:
-            bins.log_codes(self.exact(ids, rows), maps, self.layout.bins, out)
+    def _code_values(self, values: np.ndarray, first: int, maps: np.ndarray, out: np.ndarray) -> None:
+        bins.log_codes(values, first, maps, self.layout.bins, out)
 
 
 def _neighbours_together(centres: np.ndarray, labels: np.ndarray, features: np.ndarray) -> np.ndarray:
@@ -217,12 +215,12 @@ class ColumnScores(ScoreSet):
     def exact(self, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return super().exact(ids, rows) if self.table else self.rows.column_values(self._columns[ids], rows)
 
-    def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if is_dense(self.rows.features):
-            super()._encode(ids, maps, rows, out)
-        else:
-            part = self.rows.sparse_columns(self._columns[ids], rows)
-            bins.sparse_edge_codes((part.indptr, part.indices, part.data), maps, self.layout.bins, out)
+            return super()._encode(ids, maps, rows)
+        part, out = self.rows.sparse_columns(self._columns[ids], rows), _blank_codes(ids, rows)
+        bins.sparse_edge_codes((part.indptr, part.indices, part.data), maps, self.layout.bins, out)
+        return out
 
 
 def column_candidates(columns: np.ndarray, book: Codebook) -> CandidateRules:
