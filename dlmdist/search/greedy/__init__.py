@@ -9,7 +9,7 @@ On the coordinator, `build_dlm` grows the lists, `rule_search` asks the workers 
 The package `worker` searches a partition, with the compiled loops in `kernels`.
 """
 
+from dlmdist.search.greedy.build_dlm import search
 from dlmdist.search.greedy.memory_estimate import needs
-from dlmdist.search.greedy.searching import search
 
 __all__ = ["needs", "search"]

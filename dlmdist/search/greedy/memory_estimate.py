@@ -3,7 +3,7 @@
 import math
 
 from dlmdist.engine.resources import Resources, format_bytes
-from dlmdist.search.greedy.build_dlm import plan_runs
+from dlmdist.search.greedy.growing_lists import plan_runs
 from dlmdist.search.greedy.layout import CENTRES, COLUMNS, PAIRS, lay_out
 from dlmdist.search.problem import Needs, Problem
 

@@ -46,21 +46,14 @@ class RuleSearch:
             self._data = order, metric, problem.sample
         self._start(layout)
 
-    def next_runs(self, growing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the runs of the next round, and their slots. A run keeps its slot, since its histograms are there."""
+    def next_runs(self, growing: np.ndarray) -> np.ndarray:
+        """Return the runs of the next round. Run r uses slot r mod `slots`, once the earlier runs have left it."""
         if self._partitions.need_dealing():
             del self._partitions  # so that the workers need no room for two sets
             options, book, on_disk = self.problem.options, self.problem.book, self.layout.matrix_on_disk
             self._start(lay_out(options, book, self._runs, resources(self.runner), on_disk))
-        in_slot = self._run_in_slot
-        in_slot[~growing[in_slot]] = -1
-        if len(free := np.flatnonzero(in_slot < 0)):
-            waiting = growing.copy()
-            waiting[in_slot[in_slot >= 0]] = False
-            starting = np.flatnonzero(waiting)[: len(free)]
-            in_slot[free[: len(starting)]] = starting
-        slots = np.flatnonzero(in_slot >= 0)
-        return in_slot[slots], slots
+        runs = np.flatnonzero(growing)
+        return runs[np.unique(runs % self.layout.slots, return_index=True)[1]]
 
     def most_useful_rules(self, request: RuleRequest) -> BestRules:
         """Return the best of the partitions' best rules, for each run."""
@@ -68,12 +61,11 @@ class RuleSearch:
         if len(answers) == 1:
             return answers[0]
         usefulness, rules, fires = (np.stack(parts) for parts in zip(*answers, strict=True))
-        winners = np.lexsort((rules[:, :, TIE], -usefulness), axis=0)[0], np.arange(len(request.slots))
+        winners = np.lexsort((rules[:, :, TIE], -usefulness), axis=0)[0], np.arange(len(request.runs))
         return BestRules(usefulness[winners], rules[winners], fires[winners])
 
     def _start(self, layout: WorkLayout) -> None:
-        self.layout, self._run_in_slot = layout, np.full(layout.slots, -1)
-        book, matrices = layout.book, {}
+        self.layout, book, matrices = layout, layout.book, {}
         for anchors, each in layout.types.items():
             workdir = self.problem.workdir if anchors == CENTRES else None  # the others are quick to code again
             key = fingerprint(_CODES_FORMAT, self._key, book.pool, each.bins)

@@ -9,7 +9,7 @@ from dlmdist.certificate.border_code import Draft, Scaling, encode, parse
 from dlmdist.certificate.tails import binomial_bound, log_choose
 from dlmdist.certificate.theorem1 import Theorem1
 from dlmdist.rules.decision_list import Trial
-from dlmdist.search.greedy.build_dlm import ALL_ROWS, GrowingLists
+from dlmdist.search.greedy.growing_lists import ALL_ROWS, GrowingLists
 from dlmdist.search.greedy.kernels.prefixes import (
     COUNTED,
     COUNTED_ERRORS,

@@ -27,8 +27,8 @@ RECENT_DISTANCE_CELLS = 1 << 21
 # How the work is cut up.
 SMALL_WORK = 20_000_000
 """With fewer codes than this, over all runs, a second thread costs more than it saves."""
-PANEL_SCORES = 2048
-"""The most scores in a panel."""
+PANEL_SCORES = 33 * 64
+"""The most scores in a panel. A power of two would make the lines of a product evict each other from the cache."""
 CHUNK_BYTES = 1 << 22
 """The size of a chunk of the score matrix."""
 CELLS_AT_ONCE = 1 << 17

@@ -19,7 +19,7 @@ from dlmdist.search.greedy.worker.scores import CentreScores, ColumnScores, Many
 class RuleRequest(NamedTuple):
     """The runs of a round, as in `Round`, but with sets of rows packed into bits."""
 
-    slots: np.ndarray
+    runs: np.ndarray
     uncovered: np.ndarray
     protected: np.ndarray
     weights: np.ndarray
@@ -61,7 +61,7 @@ class GreedyWorker:
 class Partition:
     def __init__(self, worker: GreedyWorker, number: int) -> None:
         """The panels of all types, and then the categorical columns, are dealt to the partitions in turn."""
-        self._order, self._constrained = worker.rows.order, worker.layout.book.constrained
+        self._order, self._layout = worker.rows.order, worker.layout
         self._binned: dict[int, BinnedSearch] = {}
         layout, first = worker.layout, number
         for anchors, scores in worker.scores.items():
@@ -80,14 +80,14 @@ class Partition:
 
     def best_rules(self, request: RuleRequest) -> BestRules:
         """Find each run's most useful rule among these scores."""
-        order, runs = self._order, len(request.slots)
+        order, runs = self._order, len(request.runs)
         round_ = Round(
-            slots=request.slots.copy(),  # what came over the network may be read-only
+            slots=request.runs % self._layout.slots,
             uncovered=unpack(request.uncovered, len(order.labels)),
             protected=unpack(request.protected, len(order.labels)),
-            weights=request.weights.copy(),
+            weights=request.weights.copy(),  # what came over the network may be read-only
             bound_weights=request.bound_weights.copy(),
-            constrained=self._constrained,
+            constrained=self._layout.book.constrained,
             labels=order.labels,
             ranks=order.ranks,
             usefulness=np.zeros(runs),
