@@ -157,8 +157,8 @@ def _exceed_chance(repeats: np.ndarray, sample: _RowSample | None, dataset: Data
     from scipy.special import pdtrc
 
     distinct = max(len(repeats) * max(1, dataset.rows / _SURVEYED_ROWS), len(rows))
-    expected = len(repeats) * distinct / 2 * _chance_of_equal_rows(rows, dataset.schema.categorical)
-    return bool(pdtrc(repeated - 1, _TOLERANCE * expected) < _SIGNIFICANCE)
+    pairs, chances = len(repeats) * distinct / 2, _chances_of_equal_rows(rows, dataset.schema.categorical)
+    return any(pdtrc(repeated - 1, _TOLERANCE * (pairs * chance)) < _SIGNIFICANCE for chance in chances)
 
 
 def _is_usual(repeats: np.ndarray) -> np.ndarray:
@@ -167,20 +167,21 @@ def _is_usual(repeats: np.ndarray) -> np.ndarray:
     return repeats >= _USUAL_RATIO * (most[_USUAL_ROWS] if len(most) > _USUAL_ROWS else 1)
 
 
-def _chance_of_equal_rows(sample: Block, categorical: tuple[int, ...]) -> float:
-    """A generous estimate of the chance that two independent rows are equal, from a sample of distinct rows.
+def _chances_of_equal_rows(sample: Block, categorical: tuple[int, ...]) -> Iterator[float]:
+    """Generous estimates of the chance that two independent rows are equal, from a sample of distinct rows.
 
+    Each estimate takes in one more column and is no higher than the last, so a caller may stop at one that is low.
     Each pair counts with the odds that the columns in which it differs might have agreed as well. Columns that split
     the sample alike, such as linked markers or a quantity and its square, agree together and count once.
     """
     odds, seen = np.ones((min(_PROBE_ROWS, len(sample)), len(sample))), set()
+    np.fill_diagonal(odds, 0.0)
     for values, is_code in _compared_columns(sample, categorical):
         split = _numbered(values)
         if split.any() and split.tobytes() not in seen:
             seen.add(split.tobytes())
             odds *= _odds_of_agreeing(values, is_code)
-    np.fill_diagonal(odds, 0.0)
-    return float(odds.mean())
+            yield float(odds.mean())
 
 
 def _compared_columns(sample: Block, categorical: tuple[int, ...]) -> Iterator[tuple[np.ndarray, bool]]:
