@@ -96,7 +96,9 @@ class RuleSearch:
         if not reachable or not runner.call(has_products, self._worker):
             return
         targets = None if stored else reduce(or_, self._partitions.ask(Partition.hand_out_codes))
-        jobs = [(self._worker, panel, other, targets) for panel in range(centres.panels) for other in range(panel + 1)]
+        # By diagonals, so that tasks which run together seldom place the same bins or write to the same page.
+        panels = centres.panels
+        jobs = [(self._worker, panel, panel - gap, targets) for gap in range(panels) for panel in range(gap, panels)]
         batch = tuning.PRODUCTS_PER_STEP * runner.threads
         for start in range(0, len(jobs), batch):
             self.problem.progress("computing distances", start, len(jobs))
