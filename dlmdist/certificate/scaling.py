@@ -11,7 +11,7 @@ from dlmdist.scores.standardise import column_spreads
 
 
 def column_scales(scaling: Scaling, book: Codebook, features: Any, labels: np.ndarray) -> np.ndarray | None:
-    """What each column is multiplied by. `features` and `labels` start with the first rows of the draw."""
+    """Return what each column is multiplied by. `features` and `labels` start with the first rows of the draw."""
     if scaling.mode == UNSCALED:
         return None
     rows = slice(book.scaling_rows(scaling))
@@ -31,7 +31,7 @@ def column_scales(scaling: Scaling, book: Codebook, features: Any, labels: np.nd
 
 
 def fitted_rows(scaling: Scaling, book: Codebook) -> int:
-    """How many first rows the scales were fitted to, labels and all. A list's errors on them would mislead."""
+    """Return how many first rows the scales were fitted to, labels and all. Errors on them would mislead."""
     return book.scaling_rows(scaling) if scaling.mode == CONTRASTED else 0
 
 

@@ -12,11 +12,11 @@ def column_weights(
     values: np.ndarray,
     categorical: np.ndarray,
     labels: np.ndarray,
-    worth: np.ndarray,
+    row_weights: np.ndarray,
     neighbours: int,
     steps: int,
 ) -> np.ndarray:
-    """Weights of the squared differences that make a row's near neighbours share its class.
+    """Return weights of the squared differences that make a row's near neighbours share its class.
 
     `values` is columns by rows, in standard units. The neighbours are the first rows. Each step is one of Adam's, on
     the logarithms of the weights; a small decay shrinks the columns that do not help.
@@ -47,7 +47,7 @@ def column_weights(
                 total += nearness[n]
                 friendly += nearness[n] * (labels[n] == labels[row])
             share = friendly / total
-            pull = worth[row] / (total * (share + 0.2))
+            pull = row_weights[row] / (total * (share + 0.2))
             for n in range(neighbours):
                 nearness[n] *= pull * (share - (labels[n] == labels[row]))
             for j in range(width):

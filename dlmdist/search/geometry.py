@@ -52,7 +52,7 @@ def choose_geometry(problem: Problem, thoroughly: bool) -> Geometry:
 def _scalings(
     sample: Sample, book: Codebook, weights: np.ndarray, thoroughly: bool
 ) -> list[tuple[Scaling, np.ndarray | None]]:
-    """The scalings that are worth a trial, with their scales."""
+    """Return the scalings that are worth a trial, with their scales."""
     features, labels = sample.block.features, sample.labels
     standard = column_scales(Scaling(STANDARDISED), book, features, labels)
     assert standard is not None
@@ -69,7 +69,7 @@ def _scalings(
 
 
 def _relevance(sample: Sample, book: Codebook, row_weights: np.ndarray, standard: np.ndarray) -> tuple[int, ...]:
-    """Each column's place in COLUMN_WEIGHTS."""
+    """Return each column's place in COLUMN_WEIGHTS."""
     values = dense_columns(sample.features, np.arange(len(standard))).T.astype(np.float64)
     categorical = np.isin(np.arange(len(standard)), list(book.categorical))
     for column in np.flatnonzero(categorical):
@@ -88,7 +88,7 @@ def _relevance(sample: Sample, book: Codebook, row_weights: np.ndarray, standard
 
 
 def _disagreement(sample: Sample, metric: Metric, weights: np.ndarray, first_judged: int) -> float:
-    """The weighted mean square of the share of a row's nearest anchors that have another class."""
+    """Return the weighted mean square of the share of a row's nearest anchors that have another class."""
     anchors, rows = np.arange(min(_ANCHORS, first_judged)), np.arange(first_judged, len(sample.labels))
     copied = len(anchors) * len(metric.columns) * is_dense(sample.features)
     parts = np.array_split(anchors, min(len(anchors), 1 + copied // _ANCHOR_CELLS))

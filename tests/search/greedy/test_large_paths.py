@@ -137,6 +137,16 @@ def test_sparse_sums_by_column_have_the_bits_of_dense_distances(name, density):
     assert np.array_equal(found, metric.between(X[anchors], X[:250]))
 
 
+@pytest.mark.parametrize("wide", [False, True])
+def test_sparse_columns_in_several_blocks(monkeypatch, wide):
+    """A tall table is cut by rows first, and a wide one by columns."""
+    force(monkeypatch, resident=False)
+    monkeypatch.setattr("dlmdist.engine.sample._DENSE_CELLS", 0)
+    X, y = blobs(70, 200) if wide else blobs(200, 6)
+    case = Case(np.where(X > 0.5, X, 0), y, ("threshold",), max_rules=4)
+    case.check(case.machine().fit(csr_array(case.X), y))
+
+
 def test_counts_beyond_16_bits():
     """One class has more equal values than 16 bits can count, and only they are worth a rule."""
     X, y = np.repeat([[0.0], [1.0], [2.0]], [66_000, 900, 600], axis=0), np.repeat([0, 1, 0], [66_000, 900, 600])

@@ -88,7 +88,7 @@ def quantile_edges(probes: np.ndarray, bins: int, single_valued: bool) -> np.nda
 def edge_codes(
     values: np.ndarray, first: int, maps: np.ndarray, bins: int, single_valued: bool, out: np.ndarray
 ) -> None:
-    """Write the codes of `values`, which is scores by rows, for the scores from the `first` on. `maps` has edges.
+    """Write the codes of `values`, as scores by rows, for the scores from the `first` on. `maps` holds their edges.
 
     The rows take each step of the binary search together, so that none waits for the one before.
     """

@@ -200,7 +200,7 @@ def _score_of(table: ScoreTable, score: int, row: int) -> float:
 
 @kernel
 def look_up(table: ScoreTable, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return some of a table of columns, distances or their differences, as scores by rows."""
+    """Return some scores of a table, as scores by rows. They may not be of the SQUARED_DISTANCE form."""
     out = np.empty((len(scores), len(rows)))
     for s in range(len(scores)):
         a, b = table.terms[scores[s]]

@@ -17,7 +17,7 @@ from dlmdist.search.greedy.worker.scores import CentreScores, ColumnScores, Many
 
 
 class RuleRequest(NamedTuple):
-    """The runs of a round, as in `Round`, but with sets of rows packed into bits."""
+    """The numbers of the runs in a round, and their state as in `Round`, but with sets of rows packed into bits."""
 
     runs: np.ndarray
     uncovered: np.ndarray

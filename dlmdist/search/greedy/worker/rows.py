@@ -103,7 +103,10 @@ class SearchRows:
 
     def sparse_columns(self, columns: np.ndarray, rows: np.ndarray) -> Any:
         """Return some sparse values as a CSC matrix of rows by columns."""
-        return self._by_column[:, columns][self.order.places[rows]]
+        places = self.order.places[rows]
+        if len(columns) * len(self.all) < len(rows) * self.features.shape[1]:  # the columns are the smaller part
+            return self._by_column[:, columns][places]
+        return self.features[places][:, columns].tocsc()
 
     @cached_property
     def _by_column(self) -> Any:
