@@ -100,7 +100,7 @@ def product_codes(data: ProductRows, centres: BinnedCentres, rows: np.ndarray) -
     if len(own) == 1:
         _code_centre(data, gathered @ own[0], centres, 0, rows, data.norms[rows].astype(np.float32), out.ravel())
         return out
-    step = max(1, _CELLS_AT_ONCE * max(1, own.shape[1] // _CHEAP_COLUMNS) // (TILE * len(rows)))
+    step = 1 + _CELLS_AT_ONCE * max(1, own.shape[1] // _CHEAP_COLUMNS) // (TILE * len(rows))
     for start in range(0, len(out), step):
         tiles, part = slice(start, start + step), slice(start * TILE, (start + step) * TILE)
         some = BinnedCentres(ids[part], maps[part], bins, terms[tiles])
@@ -139,23 +139,35 @@ def _every(terms: np.ndarray, at: int, step: int) -> tuple[np.float32, ...]:
 
 
 @leaf
+def _sure_codes(
+    products: np.ndarray, norms: np.ndarray, centres: BinnedCentres, out: np.ndarray, first: int, doubtful: np.ndarray
+) -> int:
+    """List in `doubtful` the tiles and rows that still lack a code, and return their number."""
+    most, count = np.int32(centres.bins - 1), 0
+    for start in range(0, len(norms), _STRIP):
+        for t in range(len(out)):
+            terms = centres.terms[t]
+            for r in range(start, min(start + _STRIP, len(norms))):
+                line, codes, norm, highest = products[r, t * TILE :], out[t, first + r], norms[r], np.uint8(0)
+                for s in range(TILE):
+                    codes[s] = code = _sure_code(line[s], norm, _every(terms, s, TILE), most)
+                    highest = max(highest, code)
+                doubtful[count] = t * len(norms) + r
+                count += highest == NO_CODE
+    return count
+
+
+@kernel
 def code_by_rows(
     data: ProductRows, products: np.ndarray, centres: BinnedCentres, rows: np.ndarray, out: np.ndarray, first: int
 ) -> None:
     """Write codes to the lines of `out` from the `first` on, given `products` as rows by centres."""
-    most = np.int32(centres.bins - 1)
-    for start in range(0, len(rows), _STRIP):
-        for t in range(len(out)):
-            terms = centres.terms[t]
-            for r in range(start, min(start + _STRIP, len(rows))):
-                line, codes, norm = products[r, t * TILE :], out[t, first + r], np.float32(data.norms[rows[r]])
-                highest = np.uint8(0)
-                for s in range(TILE):
-                    codes[s] = code = _sure_code(line[s], norm, _every(terms, s, TILE), most)
-                    highest = max(highest, code)
-                for s in range(TILE if highest == NO_CODE else 0):
-                    if codes[s] == NO_CODE:
-                        codes[s] = _exact_code(data, line[s], centres, t * TILE + s, rows[r])
+    doubtful = np.empty(len(out) * len(rows), np.int64)
+    for i in range(_sure_codes(products, data.norms[rows].astype(np.float32), centres, out, first, doubtful)):
+        t, r = divmod(doubtful[i], len(rows))
+        for s in range(TILE):
+            if out[t, first + r, s] == NO_CODE:
+                out[t, first + r, s] = _exact_code(data, products[r, t * TILE + s], centres, t * TILE + s, rows[r])
 
 
 @leaf
