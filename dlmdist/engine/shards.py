@@ -15,6 +15,8 @@ from dlmdist.engine.runner import Held, Job, Result, Runner
 
 CHECK_SECONDS = 5.0
 """How often the coordinator looks for workers that have come or gone."""
+_GROWTH = 1.5
+"""The shards are dealt again once there are this many times as many threads."""
 
 
 class Shards:
@@ -33,14 +35,14 @@ class Shards:
         return self._runner.hold_each(_KeptShard.ask, [(held, method, *arguments) for held in self._held])
 
     def need_dealing(self) -> bool:
-        """Whether new shards would pay: a worker has gone, or the threads have doubled, as when a queue starts late.
+        """Whether new shards would pay: a worker has gone, or many have come, as when a queue starts them late.
 
         Making all the shards again takes no longer than making one, since each has a thread.
         """
         if not self._runner.client or time.monotonic() < self._checked + CHECK_SECONDS:
             return False
         self._checked = time.monotonic()
-        return not self._workers.issubset(self._runner.workers()) or self._runner.threads >= 2 * self._threads
+        return not self._workers.issubset(self._runner.workers()) or self._runner.threads >= _GROWTH * self._threads
 
 
 class _KeptShard:
