@@ -8,12 +8,13 @@ Each fit runs in a process of its own, so that its peak memory is its own. `--ro
 import argparse
 import json
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -33,7 +34,8 @@ CORES = len(os.sched_getaffinity(0))
 
 
 def peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    """The figure of `getrusage` would start from the parent's peak."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
 def in_new_process(function, *arguments):

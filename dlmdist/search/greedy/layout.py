@@ -103,7 +103,7 @@ def lay_out(
     slot_bytes = counts * np.dtype(counts_type(rows)).itemsize // workers + 4 * rows
     memory = slot_bytes + 4 * rows * len(categorical) + sum(8 * rows * each.table_height for each in types)
     memory += 8 * rows * (book.pool * (not matrix_on_disk) if precomputed else book.columns * narrow)
-    memory += -(-partitions // workers) * min(tuning.RECENT_CODE_BYTES + 8 * tuning.CHUNK_BYTES, codes)
+    memory += -(-partitions // workers) * min(tuning.RECENT_CODE_BYTES + 16 * tuning.CHUNK_BYTES, codes)
     cheap = options.metric == "euclidean" and narrow and not book.categorical
     for place, each in sorted(enumerate(types), key=lambda item: item[1].scores):
         memory += tuning.SCORE_BYTES * each.padded // workers

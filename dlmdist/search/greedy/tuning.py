@@ -29,7 +29,7 @@ SMALL_WORK = 20_000_000
 """With fewer codes than this, over all runs, a second thread costs more than it saves."""
 PANEL_SCORES = 33 * 64
 """The most scores in a panel. A power of two would make the lines of a product evict each other from the cache."""
-CHUNK_BYTES = 1 << 22
+CHUNK_BYTES = 1 << 21
 """The size of a chunk of the score matrix."""
 CELLS_AT_ONCE = 1 << 17
 """The exact scores that are computed at once for coding, so that they stay in the cache."""

@@ -189,6 +189,8 @@ def count_and_bound(histograms: RunHistograms, candidates: CandidateRules, round
     sums = _Sums(room[0], room[1], np.zeros((classes + 2, TILE), Single), np.empty(TILE, np.int32))
     wanted = np.empty(TILE, np.uint64)
     for tile in range(len(live)):
+        if not live[tile].any():
+            continue
         counts = histograms.counts[slot, tile if kept else 0]
         if not kept:
             counts.fill(0)

@@ -17,7 +17,7 @@ from dlmdist.scores.metric import Metric, is_dense, read_only
 from dlmdist.search.greedy.kernels.bins import log_code, log_steps
 
 _ROUNDING = 2.0**-24
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 17
 """The products that are made at once, so that they stay in the cache, for each _CHEAP_COLUMNS columns."""
 _CHEAP_COLUMNS = 32
 _STRIP = 4

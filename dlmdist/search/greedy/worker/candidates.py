@@ -29,9 +29,9 @@ class BinnedSearch:
         kept, shape = tiles if self.layout.keeps_histograms else 0, (self.classes, self.layout.bins + 1, TILE)
         count_type = counts_type(len(self.rows))
         self.histograms = bounds.RunHistograms(
-            codes=np.zeros((tiles, len(self.rows) if self.layout.keeps_codes else 0, TILE), np.uint8),
-            initial=np.zeros((kept, *shape), count_type),
-            counts=np.zeros((slots, max(1, kept), *shape), count_type),
+            codes=_aligned_zeros((tiles, len(self.rows) if self.layout.keeps_codes else 0, TILE), np.uint8),
+            initial=_aligned_zeros((kept, *shape), count_type),
+            counts=_aligned_zeros((slots, max(1, kept), *shape), count_type),
             counted=np.zeros((slots, len(self.rows)), bool),
         )
         self.has_codes = False
@@ -150,6 +150,13 @@ class BinnedSearch:
 def _codes_of_one(scores: ScoreSet, ids: np.ndarray, kept: np.ndarray, score: int) -> np.ndarray:
     """Return one score's codes for all rows."""
     return kept[score // TILE, :, score % TILE].copy() if kept.size else scores.codes_of_one(ids[score])
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """NumPy aligns to 16 bytes, which would spread each row's codes for a tile over two cache lines."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    room = np.zeros(size + TILE, np.uint8)
+    return room[-room.ctypes.data % TILE :][:size].view(dtype).reshape(shape)
 
 
 class CategorySearch:
