@@ -16,7 +16,6 @@ _FORMS = {
     "poly": sums.PRODUCTS,
     "precomputed": -1,
 }
-METRICS = tuple(_FORMS)
 _CELLS_AT_ONCE = 1 << 21
 
 
