@@ -31,14 +31,19 @@ def kl_bound(mean: float, budget: float) -> float:
     """The largest e in [mean, 1] with kl(mean, e) <= budget."""
     if mean >= 1.0:
         return 1.0
-    low, high = mean, 1.0
     entropy = (mean * math.log(mean) if mean > 0 else 0.0) + (1 - mean) * math.log1p(-mean)
-    while high - low > 1e-13 * high and low < (middle := (low + high) / 2) < high:
-        if entropy - mean * math.log(middle) - (1 - mean) * math.log1p(-middle) <= budget:
-            low = middle
-        else:
-            high = middle
-    return high
+    # Both starts lie above the root: Pinsker's bound, and the root without the term in ln e. As kl is convex in e,
+    # Newton's steps stay above it too.
+    risk = min(mean + math.sqrt(budget / 2), -math.expm1((entropy - budget) / (1 - mean)))
+    for _ in range(_NEWTON_STEPS):
+        if not mean < risk < 1.0:
+            break
+        excess = entropy - mean * math.log(risk) - (1 - mean) * math.log1p(-risk) - budget
+        step = excess * risk * (1 - risk) / (risk - mean)
+        if step < 1e-13 * min(risk, 1 - risk):
+            break
+        risk -= step
+    return max(mean, risk)
 
 
 def log_choose(total: int, chosen: int) -> float:
