@@ -18,8 +18,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dlmdist.certificate.row_hashes import hash_features, hash_rows, label_numbers
-from dlmdist.data.blocks import Block, join
-from dlmdist.data.digest import mix
+from dlmdist.data.blocks import Block, join, mix
 from dlmdist.engine.dataset import Dataset
 from dlmdist.scores.metric import is_dense
 

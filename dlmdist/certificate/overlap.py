@@ -20,8 +20,7 @@ from msgspec.structs import replace
 
 from dlmdist.certificate.groups import BlockSurvey, Groups, find_groups, survey_block
 from dlmdist.certificate.row_hashes import hash_rows
-from dlmdist.data.blocks import Block
-from dlmdist.data.digest import mix
+from dlmdist.data.blocks import Block, mix
 from dlmdist.data.sketch import CellCounts, RowSketch
 from dlmdist.engine.dataset import Dataset
 

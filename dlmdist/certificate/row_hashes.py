@@ -7,20 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dlmdist.data.blocks import Block
-from dlmdist.data.digest import mix
+from dlmdist.data.blocks import Block, mix
+from dlmdist.data.digest import keyed_sums
 from dlmdist.data.schema import category_code
 from dlmdist.scores.compiled import kernel
-from dlmdist.scores.metric import is_dense, read_only
 
 
 def hash_features(features: Any) -> np.ndarray:
     """A uint64 for each row, which tells rows apart but is not scrambled. It is 0 for a row of zeros."""
-    keys = mix(np.arange(1, features.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-    if is_dense(features):
-        return _weighted_sums(read_only(np.ascontiguousarray(features)), keys)
-    cells = _weighted_sums(read_only(features.data[:, None]), np.ones(1, np.uint64)) * keys[features.indices]
-    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[features.indptr])
+    return keyed_sums(features, _weighted_sums)
 
 
 def hash_rows(block: Block) -> np.ndarray:

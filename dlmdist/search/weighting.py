@@ -7,10 +7,9 @@ import numpy as np
 
 from dlmdist.certificate.draw import random_stream
 from dlmdist.certificate.options import Options
-from dlmdist.certificate.row_hashes import mix
 from dlmdist.certificate.setup import Setup
 from dlmdist.certificate.split import among
-from dlmdist.data.blocks import Block
+from dlmdist.data.blocks import Block, mix
 
 _WEIGHT_GRID = 1024
 """Weights are multiples of 1 / this, so that their sums are exact and do not depend on how the rows are sharded."""

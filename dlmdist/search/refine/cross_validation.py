@@ -12,7 +12,7 @@ from dlmdist.search.refine.objective import Objective, Tests
 from dlmdist.search.refine.proposals import editor_on
 from dlmdist.search.refine.schedule import Schedule
 
-_PRICES, _EFFORT = (2.0, 1.0, 0.5), 0.12
+_PRICES, _EFFORT = (2.0, 1.0, 0.5), 0.08
 """Each fold refines a list at each of these shares of the price in turn, with this effort."""
 
 
