@@ -16,6 +16,10 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
+lazy from scipy.special import pdtrc
 
 from dlmdist.certificate.row_hashes import hash_features, hash_rows, label_numbers
 from dlmdist.data.blocks import Block, join, mix
@@ -153,8 +157,6 @@ def _exceed_chance(repeats: np.ndarray, sample: _RowSample | None, dataset: Data
     rows = (sample or reduce(_joint_sample, dataset.stream(_sample_block))).rows
     if len(rows) < _FEWEST_DISTINCT_ROWS:
         return False
-    from scipy.special import pdtrc
-
     distinct = max(len(repeats) * max(1, dataset.rows / _SURVEYED_ROWS), len(rows))
     pairs, chances = len(repeats) * distinct / 2, _chances_of_equal_rows(rows, dataset.schema.categorical)
     return any(pdtrc(repeated - 1, _TOLERANCE * (pairs * chance)) < _SIGNIFICANCE for chance in chances)
@@ -212,8 +214,6 @@ def _odds_of_agreeing(values: np.ndarray, is_code: bool) -> np.ndarray:
 
 def _numbered(keys: np.ndarray) -> np.ndarray:
     """Numbers the distinct keys in the order in which they first occur."""
-    import pandas as pd
-
     return np.asarray(pd.factorize(keys)[0])
 
 
@@ -228,17 +228,12 @@ def _copies(hashes: np.ndarray) -> np.ndarray:
 
 def _stacked_copies(hashes: np.ndarray, times: int) -> np.ndarray:
     """Groups equal rows so many at a time, which leaves the natural repeats of the original table apart."""
-    import pandas as pd
-
     occurrences = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy()
     return _numbered(hashes + (occurrences // times).astype(np.uint64))
 
 
 def _linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The smallest groups that keep together the rows which either numbering does."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     offset = int(first.max()) + 1
     nodes = offset + int(second.max()) + 1
     links = coo_array((np.ones(len(first), bool), (first, second + offset)), shape=(nodes, nodes))

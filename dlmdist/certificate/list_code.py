@@ -62,7 +62,7 @@ class ListCode:
             message.symbols += [scaling.mode, *scaling.weights]
         return tuple(map(int, message.symbols))
 
-    def read(self, symbols: Sequence[int]) -> tuple[list[tuple[Any, ...]], list[int], Scaling, "_Reader"]:
+    def read(self, symbols: Sequence[int]) -> tuple[list[tuple[Any, ...]], list[int], Scaling, _Reader]:
         """The rules, their outputs and then the default, the scaling, and the reader with its nats and places."""
         message, book = _Reader(self, symbols), self.book
         size, default = message.count(), message.choice(book.classes)

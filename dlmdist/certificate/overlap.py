@@ -17,6 +17,7 @@ from functools import reduce
 
 import numpy as np
 from msgspec.structs import replace
+lazy from scipy.special import bdtr
 
 from dlmdist.certificate.groups import BlockSurvey, Groups, find_groups, survey_block
 from dlmdist.certificate.row_hashes import hash_rows
@@ -133,8 +134,6 @@ def _chance_of_shared_rows(training: CellCounts, test: CellCounts, test_share: f
     If both tables are drawn from one population, then each row of a cell is a test row with probability `test_share`,
     however often rows repeat by nature and whichever rows share the cell by accident.
     """
-    from scipy.special import bdtr
-
     _, counts = _side_by_side(training, test)
     old, new = counts[:, counts.sum(axis=0) > 1]
     total = old + new

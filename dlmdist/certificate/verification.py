@@ -102,7 +102,7 @@ def _candidate(model: DecisionList, setup: Setup) -> Candidate:
 def _labels_survive(model: DecisionList) -> bool:
     try:
         return [(type(label), label) for label in class_array(model).tolist()] == [(type(c), c) for c in model.classes]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
 
 
@@ -116,7 +116,7 @@ def _agree(ours: Any, theirs: Any) -> bool:
     if hasattr(ours, "__struct_fields__") and type(ours) is type(theirs):
         return _agree(astuple(ours), astuple(theirs))
     if isinstance(ours, tuple) and isinstance(theirs, tuple):
-        return len(ours) == len(theirs) and all(map(_agree, ours, theirs))
+        return len(ours) == len(theirs) and all(map(_agree, ours, theirs, strict=True))
     if isinstance(ours, float) and isinstance(theirs, float):
         return math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-12)
     return bool(ours == theirs)

@@ -18,6 +18,7 @@ from dlmdist.cli.saved_models import compare, evaluate, export, predict, report,
 from dlmdist.cli.signals import catching_signals
 from dlmdist.cli.submit import submit
 from dlmdist.cli.train import train
+lazy import dlmdist
 
 FAILED, BAD_INPUT, CLOSED_PIPE = 1, 2, 141
 _BAD_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
@@ -30,8 +31,6 @@ for _command in (train, predict, evaluate, show, verify, report, compare, export
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        import dlmdist
-
         print(f"dlmdist {dlmdist.__version__}")
         raise typer.Exit
 

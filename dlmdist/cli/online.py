@@ -9,6 +9,14 @@ from dlmdist.cli import options
 from dlmdist.cli.saved_models import print_model
 from dlmdist.settings.online import LEARNERS, PerceptronSettings, RidgeSettings
 from dlmdist.settings.validation import validated
+lazy from dlmdist.data.opening import open_matching, open_table
+lazy from dlmdist.engine.clusters import connect
+lazy from dlmdist.online.model import OnlineModel
+lazy from dlmdist.online.streaming import extend
+lazy from dlmdist.online.training import train
+lazy from dlmdist.report.online import contents
+lazy from dlmdist.report.progress import show_progress
+lazy from dlmdist.storage.model_file import read_model, write_model
 
 _PERCEPTRON, _RIDGE = PerceptronSettings(), RidgeSettings()
 _SETTINGS = dict.fromkeys(name for kind in LEARNERS.values() for name in kind.__struct_fields__)
@@ -68,9 +76,6 @@ def online(
     verbose: options.Verbose = True,
 ) -> None:
     """Learn in one pass, with a bound on the risk and no test set."""
-    from dlmdist.online.model import OnlineModel
-    from dlmdist.storage.model_file import read_model, write_model
-
     if learner not in LEARNERS:
         raise ValueError(f"learner must be one of {', '.join(map(repr, LEARNERS))}, not {learner!r}")
     earlier = None if resume is None else read_model(resume)
@@ -85,13 +90,6 @@ def online(
     if earlier and not (label or earlier.schema.label):
         raise ValueError("name the column to predict with --label")
     options.check_output(output, data)
-
-    from dlmdist.data.opening import open_matching, open_table
-    from dlmdist.engine.clusters import connect
-    from dlmdist.online.streaming import extend
-    from dlmdist.online.training import train
-    from dlmdist.report.online import contents
-    from dlmdist.report.progress import show_progress
 
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):
         if earlier:

@@ -16,6 +16,19 @@ from dlmdist.cli.parsing import parse_shape
 from dlmdist.engine.whole_file import whole_file
 from dlmdist.report.view import view_of
 from dlmdist.settings.validation import DEFAULT_DELTA
+lazy from dlmdist.certificate.verification import VerificationError
+lazy from dlmdist.data.opening import open_matching
+lazy from dlmdist.engine.clusters import connect
+lazy from dlmdist.engine.dataset import Dataset
+lazy from dlmdist.engine.runner import Runner
+lazy from dlmdist.export.python import to_python
+lazy from dlmdist.export.sql import to_sql
+lazy from dlmdist.report import comparison, evaluation, page
+lazy from dlmdist.report.lists.terminal import describe_verification
+lazy from dlmdist.report.predictions import predictions, write_csv, write_named
+lazy from dlmdist.report.progress import compile_notice
+lazy from dlmdist.search import training
+lazy from dlmdist.storage.model_file import EditedModelError, read_model
 
 
 def predict(
@@ -34,9 +47,7 @@ def predict(
     scheduler_file: options.SchedulerFile = None,
 ) -> None:
     """Predict each row, as CSV or Parquet."""
-    from dlmdist.report.predictions import predictions, write_csv, write_named
-
-    model = _read(model_file)
+    model = read_model(model_file)
     if encoding:
         model = replace(model, schema=replace(model.schema, encoding=encoding))
     if output == Path("-"):
@@ -64,9 +75,7 @@ def evaluate(
     scheduler_file: options.SchedulerFile = None,
 ) -> None:
     """Measure a model on labelled test rows, with bounds."""
-    from dlmdist.report import evaluation
-
-    model = _read(model_file)
+    model = read_model(model_file)
     with _opener(model, data, _label(model, label), workers, scheduler, scheduler_file) as open_data:
         result = evaluation.evaluate(model, open_data, groups, delta)
     print(json.dumps(asdict(result)) if as_json else result.describe())
@@ -74,7 +83,7 @@ def evaluate(
 
 def show(model_file: options.ModelFile, as_json: options.Json = False) -> None:
     """Print the rules and the certificate."""
-    print_model(_read(model_file), as_json)
+    print_model(read_model(model_file), as_json)
 
 
 def verify(
@@ -91,13 +100,6 @@ def verify(
     scheduler_file: options.SchedulerFile = None,
 ) -> None:
     """Check a list and its certificate against the training data."""
-    from dlmdist.certificate.verification import VerificationError
-    from dlmdist.engine.dataset import Dataset
-    from dlmdist.engine.runner import Runner
-    from dlmdist.report.lists.terminal import describe_verification
-    from dlmdist.search import training
-    from dlmdist.storage.model_file import EditedModelError
-
     try:
         model = _read_list(model_file, "verified")
         with _opener(model, data, _label(model, label), workers, scheduler, scheduler_file) as open_data:
@@ -122,9 +124,7 @@ def report(
     scheduler_file: options.SchedulerFile = None,
 ) -> None:
     """Write one self-contained HTML page about a model."""
-    from dlmdist.report import evaluation, page
-
-    model, result, shape = _read(model_file), None, parse_shape(image_shape)
+    model, result, shape = read_model(model_file), None, parse_shape(image_shape)
     options.check_output(output, [model_file, *(data or ())])
     if data:
         with _opener(model, data, _label(model, label), workers, scheduler, scheduler_file) as open_data:
@@ -138,9 +138,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Pick the model with the best certificate."""
-    from dlmdist.report import comparison
-
-    models = {str(path): _read(path) for path in model_files}
+    models = {str(path): read_model(path) for path in model_files}
     print(json.dumps(comparison.compare(models)) if as_json else comparison.describe_comparison(models))
 
 
@@ -148,9 +146,6 @@ def export(
     model_file: options.ModelFile, to: Annotated[Literal["sql", "python"], Option(help="The language.")]
 ) -> None:
     """Print a list as a SQL expression or a Python function."""
-    from dlmdist.export.python import to_python
-    from dlmdist.export.sql import to_sql
-
     model = _read_list(model_file, "exported")
     sys.stdout.write(f"{to_sql(model)}\n" if to == "sql" else to_python(model))
 
@@ -160,14 +155,8 @@ def print_model(model: Any, as_json: bool) -> None:
     print(json.dumps(view.fields(model)) if as_json else view.describe(model))
 
 
-def _read(path: Path) -> Any:
-    from dlmdist.storage.model_file import read_model
-
-    return read_model(path)
-
-
 def _read_list(path: Path, action: str) -> Any:
-    if not hasattr(model := _read(path), "rules"):
+    if not hasattr(model := read_model(path), "rules"):
         raise ValueError(f"only a decision list can be {action}, and {path} is an on-line model")
     return model
 
@@ -175,10 +164,6 @@ def _read_list(path: Path, action: str) -> Any:
 @contextmanager
 def _opener(model: Any, data: list[str], label: str | None, *cluster: Any) -> Iterator[Callable[..., Any]]:
     """Connects to the cluster. Yields a function that opens the data, given further keywords of `open_matching`."""
-    from dlmdist.data.opening import open_matching
-    from dlmdist.engine.clusters import connect
-    from dlmdist.report.progress import compile_notice
-
     precomputed = hasattr(model, "rules") and model.distance.metric == "precomputed"
 
     def open_data(**roles: Any) -> Any:

@@ -14,6 +14,7 @@ from dlmdist.cli.options import tell
 from dlmdist.engine.clusters import batch
 from dlmdist.engine.rehearsal import rehearsal
 from dlmdist.engine.whole_file import check_writable
+lazy from dlmdist.engine.workdir import Workdir
 
 
 def submit(
@@ -98,8 +99,6 @@ def _rehearse(parsed: Any, log: Path | None) -> None:
         with parsed, rehearsal():
             parsed.command.invoke(parsed)
     if workdir := parsed.params.get("workdir"):
-        from dlmdist.engine.workdir import Workdir
-
         Workdir(workdir).check()
 
 

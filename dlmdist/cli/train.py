@@ -8,6 +8,15 @@ from dlmdist.cli import options
 from dlmdist.cli.parsing import list_settings
 from dlmdist.cli.saved_models import print_model
 from dlmdist.settings.lists import DEFAULTS
+lazy from dlmdist.certificate.options import check_settings
+lazy from dlmdist.data.opening import open_table
+lazy from dlmdist.engine.clusters import connect
+lazy from dlmdist.engine.dataset import Dataset
+lazy from dlmdist.engine.runner import Runner
+lazy from dlmdist.report.lists import contents
+lazy from dlmdist.report.progress import show_progress
+lazy from dlmdist.search import training
+lazy from dlmdist.storage.model_file import write_model
 
 
 def _flag(metavar: str, help: str) -> Any:
@@ -66,16 +75,6 @@ def train(
     """Train a decision list and bound its error."""
     settings = list_settings(context.params)
     options.check_output(output, data)
-
-    from dlmdist.certificate.options import check_settings
-    from dlmdist.data.opening import open_table
-    from dlmdist.engine.clusters import connect
-    from dlmdist.engine.dataset import Dataset
-    from dlmdist.engine.runner import Runner
-    from dlmdist.report.lists import contents
-    from dlmdist.report.progress import show_progress
-    from dlmdist.search import training
-    from dlmdist.storage.model_file import write_model
 
     check_settings(settings)  # before a cluster starts, or `submit` queues the job
     with connect(workers, scheduler, scheduler_file, dashboard=dashboard):

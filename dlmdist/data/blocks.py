@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import vstack
 
 from dlmdist.data.schema import Schema
 
@@ -51,7 +52,7 @@ class Block:
         index = {label: position for position, label in enumerate(np.asarray(classes).tolist())}
         return np.array([index.get(label, -1) for label in found.tolist()], dtype=np.int32)[inverse]
 
-    def take(self, rows: np.ndarray | slice) -> "Block":
+    def take(self, rows: np.ndarray | slice) -> Block:
         present = (name for name in ("features", "labels", *_ROW_FIELDS) if getattr(self, name) is not None)
         return replace(self, **{name: getattr(self, name)[rows] for name in present})
 
@@ -87,8 +88,6 @@ def join(blocks: Sequence[Block]) -> Block:
     if isinstance(first.features, np.ndarray):
         features = np.concatenate([block.features for block in blocks])
     else:
-        from scipy.sparse import vstack
-
         features = vstack([block.features for block in blocks], format="csr")
     present = (name for name in _ROW_FIELDS if getattr(first, name) is not None)
     row_fields: dict[str, Any] = {name: np.concatenate([getattr(block, name) for block in blocks]) for name in present}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+lazy from scipy.sparse import csr_array
 
 from dlmdist.data import cells, dates, labels
 from dlmdist.data.blocks import Block
@@ -155,8 +156,6 @@ class BlockReader:
             if len(blank):
                 features[:, blank] = 0
             return features
-        from scipy.sparse import csr_array
-
         sparse = csr_array(matrix, dtype=np.float64)
         if len(blank) or self.schema.missing or not matrix.has_canonical_format:
             sparse = sparse.copy()

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from charset_normalizer import from_bytes
+lazy import zarr
+lazy from python_calamine import CalamineError, CalamineWorkbook
 
 from dlmdist.data import cells, objects
 from dlmdist.data.arff import from_arff
@@ -93,8 +95,6 @@ def _encoding(head: bytes, given: str | None, name: str) -> str | None:
 
 def _from_binary(file: File, head: bytes) -> Source:
     if file.is_zarr:
-        import zarr
-
         location = file.path if file.is_local else file.system.unstrip_protocol(file.path)
         return objects.from_zarr(zarr.open(location, mode="r"), file.name)
     if head.startswith((b"PAR1", b"ARROW1")):
@@ -112,14 +112,13 @@ def _mapped(file: File) -> Any:
 
 def _from_workbook(file: File, delimited: DelimitedFiles) -> Source:
     """The first sheet with any cells. It may have titles and totals like a text file, so it is read as one."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
         with file.open() as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.start is not None]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
     except CalamineError as error:
         raise ValueError(f"{file.name} cannot be read as a workbook: {error}") from None
+    sheets = [sheet for sheet in sheets if sheet.start is not None]
     text, rows = io.StringIO(), sheets[0].to_python() if sheets else []
     csv.writer(text).writerows(
         [repr(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row] for row in rows

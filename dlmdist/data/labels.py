@@ -10,6 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
+lazy import pandas as pd
+lazy from dask import delayed
+lazy from sklearn.exceptions import DataConversionWarning
 
 from dlmdist.data import cells
 from dlmdist.data.blocks import mix
@@ -81,8 +84,6 @@ def _from_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         return values, None
     if values.dtype.kind in "mM":
         raise TypeError("Unknown label type: the labels are dates or durations; convert them to text or numbers")
-    import pandas as pd
-
     codes, names = pd.factorize(values.astype(str) if values.dtype.kind == "S" else values.astype(object, copy=False))
     refuse(codes < 0, _MISSING)
     if all(isinstance(name, str) for name in names):
@@ -145,8 +146,6 @@ def one_dimensional(labels: Any, role: str = "labels") -> Any:
         if labels.dtype.kind == "U" and isinstance(given, list | tuple) and set(map(type, given)) - {str, np.str_}:
             labels = np.asarray(given, dtype=object)  # NumPy would turn NaN into the class "nan"
     if role == "labels" and labels.ndim == 2 and labels.shape[1] == 1:
-        from sklearn.exceptions import DataConversionWarning
-
         message = "A column-vector y was passed when a 1d array was expected. It is read as one label for each row."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         labels = labels[:, 0]
@@ -174,8 +173,6 @@ def cut(beside: dict[str, Any], sizes: Sequence[int]) -> list[Any]:
             {name: values if name == "label_names" else values[start:stop] for name, values in fields.items()}
             for start, stop in ranges
         ]
-    from dask import delayed
-
     chunks = {
         role: [values[start:stop] for start, stop in ranges]
         if isinstance(values, np.ndarray)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array, hstack
+lazy from sklearn.datasets import load_svmlight_file
 
 from dlmdist.data.files import File
 from dlmdist.data.schema import Schema
@@ -25,8 +27,6 @@ def is_libsvm(head: bytes) -> bool:
 
 def _chunks(file: File, start: int | None = None) -> Iterator[tuple[int, Any, np.ndarray]]:
     """The offset, features and labels of each chunk of lines, or only of the chunk at `start`."""
-    from sklearn.datasets import load_svmlight_file
-
     with file.open() as stream:
         offset = stream.seek(start) if start else 0
         while start in (None, offset) and (data := stream.read(PART_BYTES // 2) + stream.readline()):
@@ -40,8 +40,6 @@ def _chunks(file: File, start: int | None = None) -> Iterator[tuple[int, Any, np
 
 def _load(columns: Any, textual: Any, file: File, start: int | None, first: int, width: int) -> Iterator[Any]:
     """The features, and then the label as one more column."""
-    from scipy.sparse import csr_array, hstack
-
     for _, matrix, labels in _chunks(file, start):
         matrix.resize(len(labels), first + width)
         yield hstack([csr_array(matrix)[:, first:], csr_array(labels[:, None])], format="csr")

@@ -10,6 +10,8 @@ from typing import Any
 import dask
 import numpy as np
 import pyarrow as pa
+lazy import pandas as pd
+lazy from zarr.storage import MemoryStore
 
 from dlmdist.data import cells
 from dlmdist.data.source import (
@@ -47,8 +49,6 @@ def from_object(data: Any, expected: Collection[str] = ()) -> Source:
     except ValueError:
         raise ValueError("the rows are not all of the same length") from None
     if array.dtype.names or (array.ndim == 1 and len(array) and isinstance(array[0], Mapping)):
-        import pandas as pd
-
         return from_pandas(pd.DataFrame(array if array.dtype.names else array.tolist()))
     if array.ndim == 0:
         raise TypeError(f"the data must be an array, a table, a list of rows or a path, but is a {type(data).__name__}")
@@ -114,8 +114,6 @@ def from_stored(stored: Callable[[], Any] | Any) -> Source:
 
 
 def from_zarr(array: Any, origin: str = "the input") -> Source:
-    from zarr.storage import MemoryStore
-
     if not hasattr(array, "shape"):
         inside = ", ".join(sorted(array.array_keys())) or "none"
         raise ValueError(f"{origin} is a zarr group; give one of its arrays ({inside})")
@@ -173,15 +171,13 @@ def from_arrow(table: pa.Table) -> Source:
 
 def to_arrow(series: Any) -> Any:
     """A pandas series or a 1-D array, of any type."""
-    import pandas as pd
-
     series = series if isinstance(series, pd.Series) else pd.Series(series, copy=False)
     series = series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series
     try:
         array = pa.array(series, from_pandas=True)
         if not pa.types.is_nested(inner := cells.value_type(array)) and not isinstance(inner, pa.BaseExtensionType):
             return array
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         pass
     values = series.astype(object)  # of mixed types, or of one that only pandas knows
     for value in values:
@@ -257,8 +253,6 @@ def from_pandas(frame: Any, wanted: Collection[str] = ()) -> Source:
 
 def from_objects(array: np.ndarray) -> Source:
     """An array of text or of Python objects, each of whose columns has its own type."""
-    import pandas as pd
-
     check_shape(array.shape)
     frame = pd.DataFrame(array.astype(str) if array.dtype.kind == "S" else array).infer_objects()
     source = from_pandas(frame)

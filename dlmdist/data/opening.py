@@ -26,6 +26,7 @@ from dlmdist.data.objects import attach_series, from_object
 from dlmdist.data.schema import Schema
 from dlmdist.data.source import Source, Storage, block_dtype, compute_each, count_rows, runs
 from dlmdist.settings.reading import Column, ReadSettings
+lazy from dlmdist.data.formats import from_paths  # an array or a frame needs none of its libraries
 
 _NOTES = 12
 _MANY_FILES = 16
@@ -128,8 +129,6 @@ def _sources(data: Any, columns: Sequence[Any], schema: Schema) -> list[Source]:
     expected = [column for column in columns if isinstance(column, str)]
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        from dlmdist.data.formats import from_paths  # an array or a frame needs none of its libraries
-
         sources = from_paths(paths, expected, schema)
     else:
         sources = [from_object(data, expected)]

@@ -100,7 +100,7 @@ class Source:
     def prefix(self) -> str:
         return f"{self.origin}: " if self.origin else ""
 
-    def without_rows(self) -> "Source":
+    def without_rows(self) -> Source:
         return replace(self, pieces=(), head=list)
 
     def title(self, column: int) -> str:

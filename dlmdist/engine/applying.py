@@ -5,12 +5,12 @@ from typing import Any
 
 from dlmdist.data.blocks import Block, Table
 from dlmdist.engine.dataset import Dataset
-from dlmdist.engine.runner import Result, Runner
+from dlmdist.engine.runner import Runner
 
 _FEWEST_ROWS = 8192
 
 
-def each_block(table: Table, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
+def each_block[Result](table: Table, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
     """`function(block, *arguments)` for each block, in order, computed where the rows are."""
     runner = Runner(local=table.in_memory)  # predicting a row costs less than sending it to a worker
     dataset = Dataset(table, runner, passes=False)

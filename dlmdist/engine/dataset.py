@@ -14,7 +14,7 @@ from dask.base import is_dask_collection
 from dlmdist.data.blocks import Block, Part, Table, join
 from dlmdist.data.source import PART_BYTES
 from dlmdist.engine.resources import resources
-from dlmdist.engine.runner import Held, Job, Result, Runner
+from dlmdist.engine.runner import Held, Job, Runner
 from dlmdist.engine.shards import Shards
 from dlmdist.scores.metric import dense_columns
 
@@ -45,12 +45,12 @@ class Dataset:
             nbytes = count * max(sum(sizes) for sizes, _ in self.runner.map(_on_blocks, jobs))
         return nbytes <= resources(self.runner).room_for_blocks
 
-    def stream(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
+    def stream[Result](self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
         """`function(block, *arguments)` for each block, in order."""
         jobs = [_job(function, arguments, reader) for reader in self._readers]
         return chain.from_iterable(self._noting_unlabelled(self.runner.stream(_on_blocks, jobs)))
 
-    def _noting_unlabelled(self, parts: Iterable[tuple[list[Result], int]]) -> Iterator[list[Result]]:
+    def _noting_unlabelled[Result](self, parts: Iterable[tuple[list[Result], int]]) -> Iterator[list[Result]]:
         """Each part's results. The first complete pass warns of rows without a label."""
         skipped = 0
         for results, unlabelled in parts:
@@ -61,13 +61,13 @@ class Dataset:
             warnings.warn(f"{rows} skipped", UserWarning, stacklevel=2)
         self._has_told_unlabelled = True
 
-    def map(self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
+    def map[Result](self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
         """`function(block, start, *arguments)` for each block, where `start` is its first row's position."""
         starts = self.starts.tolist()
         jobs = [_job(function, (starts[i], *arguments), reader) for i, reader in enumerate(self._readers)]
         return list(chain.from_iterable(self.runner.map(_on_placed_blocks, jobs)))
 
-    def map_labels(self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
+    def map_labels[Result](self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
         """Like `map`, but the blocks' features may be left out."""
         starts = self.starts.tolist()
         jobs = [_job(function, (starts[i], *arguments), reader) for i, reader in enumerate(self._label_readers)]
@@ -141,7 +141,7 @@ class Dataset:
         _check_classes(classes)
         return classes, np.bincount(inverse, np.concatenate(counts)).astype(np.int64)
 
-    def _survey(self, function: Callable[[Block], Result]) -> list[list[Result]]:
+    def _survey[Result](self, function: Callable[[Block], Result]) -> list[list[Result]]:
         """`function` of each part's blocks, whose features may be left out.
 
         A certificate tells counted rows from others by their positions, and a Dask join or shuffle may put them in
@@ -166,7 +166,7 @@ def _job(function: Callable[..., Any], arguments: Job, reader: Job) -> Job:
     return (function, len(arguments), *arguments, *reader)
 
 
-def _on_blocks(function: Callable[..., Result], count: int, *rest: Any) -> tuple[list[Result], int]:
+def _on_blocks[Result](function: Callable[..., Result], count: int, *rest: Any) -> tuple[list[Result], int]:
     """The results, and how many rows were skipped for want of a label."""
     results, unlabelled = [], 0
     for block in rest[count](*rest[count + 1 :]):
@@ -175,7 +175,7 @@ def _on_blocks(function: Callable[..., Result], count: int, *rest: Any) -> tuple
     return results, unlabelled
 
 
-def _on_placed_blocks(function: Callable[..., Result], count: int, *rest: Any) -> list[Result]:
+def _on_placed_blocks[Result](function: Callable[..., Result], count: int, *rest: Any) -> list[Result]:
     start, results = rest[0], []
     for block in rest[count](*rest[count + 1 :]):
         results.append(function(block, start, *rest[1:count]))
@@ -183,7 +183,7 @@ def _on_placed_blocks(function: Callable[..., Result], count: int, *rest: Any) -
     return results
 
 
-def _on_shard(function: Callable[..., Result], places: tuple[tuple[int, int, int], ...], *rest: Any) -> Result:
+def _on_shard[Result](function: Callable[..., Result], places: tuple[tuple[int, int, int], ...], *rest: Any) -> Result:
     items = iter(rest)
     parts = [(number, start, partial(next(items), *islice(items, length - 1))) for number, start, length in places]
     return function(parts, *items)
@@ -210,7 +210,7 @@ def _fingerprint(block: Block) -> int:
     return digest.intdigest()
 
 
-def _with_fingerprint(block: Block, function: Callable[[Block], Result]) -> tuple[int, Result]:
+def _with_fingerprint[Result](block: Block, function: Callable[[Block], Result]) -> tuple[int, Result]:
     return _fingerprint(block), function(block)
 
 

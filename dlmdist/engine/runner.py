@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from itertools import cycle
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -14,16 +14,14 @@ import dask.threaded
 from dask.base import is_dask_collection
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
+lazy from distributed import get_worker
 
 from dlmdist.data.blocks import Block
 from dlmdist.engine.blas import serial_blas
 from dlmdist.engine.clusters import limits
 from dlmdist.engine.rehearsal import end_rehearsal
+lazy from dlmdist.engine.clusters.monitor import REPLICA_PREFIX, ClusterMonitor, WorkerInfo
 
-if TYPE_CHECKING:
-    from dlmdist.engine.clusters.monitor import ClusterMonitor, WorkerInfo
-
-Result = TypeVar("Result")
 Job = tuple[Any, ...]
 Held = Any
 """A value that stays with the workers. Passed as a task's argument, it arrives as the value itself."""
@@ -50,15 +48,13 @@ class Runner:
         return int(self._given_threads or limits.threads())
 
     @cached_property
-    def _monitor(self) -> "ClusterMonitor":
+    def _monitor(self) -> ClusterMonitor:
         """Made on first use, which checks the cluster before it is sent any work."""
-        from dlmdist.engine.clusters.monitor import ClusterMonitor
-
         monitor = ClusterMonitor(self.client)
         monitor.workers()
         return monitor
 
-    def workers(self) -> dict[str, "WorkerInfo"]:
+    def workers(self) -> dict[str, WorkerInfo]:
         """The cluster's workers by address. If it has none, this waits for the first."""
         return self._monitor.workers()
 
@@ -67,17 +63,17 @@ class Runner:
         """How many tasks can run at once."""
         return sum(worker.threads for worker in self.workers().values()) if self.client else self._local_threads
 
-    def map(self, function: Callable[..., Result], jobs: Iterable[Job]) -> list[Result]:
+    def map[Result](self, function: Callable[..., Result], jobs: Iterable[Job]) -> list[Result]:
         """`function(*job)` for each job, side by side. A job may hold `Held` values and Dask delayed objects."""
         return self.fetch(self.hold_each(function, jobs))
 
-    def stream(self, function: Callable[..., Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    def stream[Result](self, function: Callable[..., Result], jobs: Sequence[Job]) -> Iterator[Result]:
         """Like `map`, but only a few results exist at a time."""
         batch = 2 * self.threads
         for start in range(0, len(jobs), batch):
             yield from self.map(function, jobs[start : start + batch])
 
-    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         return self.map(function, [arguments])[0]
 
     def hold(self, function: Callable[..., Any], *arguments: Any) -> Held:
@@ -145,7 +141,7 @@ class Runner:
     def _with_copies(self, job: Job, worker: str) -> Job:
         return tuple(self._copy(item, worker) if isinstance(item, _Recipe) else item for item in job)
 
-    def _copy(self, recipe: "_Recipe", worker: str) -> Held:
+    def _copy(self, recipe: _Recipe, worker: str) -> Held:
         if worker not in recipe.copies:
             recipe.copies[worker] = self._submit_to(
                 worker, _make_once, (recipe.name, recipe.function, *recipe.arguments)
@@ -154,8 +150,6 @@ class Runner:
 
     def _submit_to(self, worker: str, function: Callable[..., Any], job: Job) -> Held:
         """If that worker is lost, another takes the task."""
-        from dlmdist.engine.clusters.monitor import REPLICA_PREFIX
-
         key, own = f"{REPLICA_PREFIX}-{uuid4().hex}", self._with_copies(job, worker)
         return self.client.submit(function, *own, key=key, workers=[worker], allow_other_workers=True)
 
@@ -189,8 +183,6 @@ _replicating = threading.Lock()
 
 def _make_once(name: str, function: Callable[..., Any], *arguments: Any) -> _Replica:
     """A worker that takes over the tasks of a lost one uses the copy that it has."""
-    from distributed import get_worker
-
     with _replicating:
         if (replica := _replicas.get(name)) is None:
             runner = Runner(get_worker().state.nthreads, local=True)
@@ -222,7 +214,7 @@ def active_client() -> Any:
     return None  # a fit inside a task, as in a sweep, must not wait for the workers that it occupies
 
 
-def _run(function: Callable[..., Result], *arguments: Any) -> Result:
+def _run[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     try:
         with serial_blas():
             return function(*(item.value if isinstance(item, _Replica) else item for item in arguments))

@@ -43,7 +43,7 @@ class Sample:
         """These rows, as `Metric.between` takes its anchors."""
         return places if metric.precomputed else self.features[places]
 
-    def take(self, places: np.ndarray | slice) -> "Sample":
+    def take(self, places: np.ndarray | slice) -> Sample:
         return Sample(self.block.take(places), self.labels[places])
 
 

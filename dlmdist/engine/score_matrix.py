@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+lazy from fsspec.core import url_to_fs
 
 from dlmdist.engine.workdir import Store, Workdir, fingerprint
 from dlmdist.scores.histogram import NO_CODE
@@ -24,7 +25,7 @@ class ScoreMatrix:
     @classmethod
     def open(
         cls, workdir: Workdir | None, key: str, shape: tuple[int, int, int], chunks: tuple[int, int, int]
-    ) -> "ScoreMatrix":
+    ) -> ScoreMatrix:
         """Open the matrix of this name, or create it.
 
         Parameters
@@ -77,8 +78,6 @@ class ScoreMatrix:
 
     def has(self, panel: int, block: int) -> bool:
         """Whether a chunk has a file. This reads nothing, so the file may still prove to be damaged."""
-        from fsspec.core import url_to_fs
-
         if not self.stored:
             return False
         files, folder = url_to_fs(self.store.url)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dlmdist.engine.runner import Held, Job, Result, Runner
+from dlmdist.engine.runner import Held, Job, Runner
 
 CHECK_SECONDS = 5.0
 """How often the coordinator looks for workers that have come or gone."""
@@ -26,7 +26,7 @@ class Shards:
         self._workers, self._threads = set(runner.workers() if runner.client else ()), runner.threads
         self._held = runner.hold_on_threads(_KeptShard, [(make, *job) for job in jobs])
 
-    def ask(self, method: Callable[..., Result], *arguments: Any) -> list[Result]:
+    def ask[Result](self, method: Callable[..., Result], *arguments: Any) -> list[Result]:
         """Return `method(shard, *arguments)` for each shard, in order."""
         return self._runner.fetch(self.hold(method, *arguments))
 
@@ -49,7 +49,7 @@ class _KeptShard:
     def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
         self._made_from, self._shard = (make, *arguments), make(*arguments)
 
-    def ask(self, method: Callable[..., Result], *arguments: Any) -> Result:
+    def ask[Result](self, method: Callable[..., Result], *arguments: Any) -> Result:
         return method(self._shard, *arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:

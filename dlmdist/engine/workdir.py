@@ -22,6 +22,11 @@ import msgspec
 import numpy as np
 import xxhash
 from dask.utils import format_bytes
+lazy import zarr
+lazy from fsspec.core import url_to_fs
+lazy from fsspec.implementations.local import LocalFileSystem
+lazy from zarr.codecs import Crc32cCodec
+lazy from zarr.storage import MemoryStore
 
 from dlmdist.engine.whole_file import DRAFT_SUFFIX, whole_file
 
@@ -46,9 +51,6 @@ def fingerprint(*parts: Any) -> str:
 
 class Workdir:
     def __init__(self, location: str | os.PathLike[str]) -> None:
-        from fsspec.core import url_to_fs
-        from fsspec.implementations.local import LocalFileSystem
-
         if not isinstance(location, str | os.PathLike) or not (given := os.fspath(location)):
             raise ValueError(f"workdir must be a folder's path or a URL, not {location!r}")
         try:
@@ -104,15 +106,11 @@ class Workdir:
     def _nearest_existing(self) -> Path:
         return next(each for each in (Path(self.root), *Path(self.root).parents) if each.exists())
 
-    def store(self, key: str, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str, fill: float) -> "Store":
+    def store(self, key: str, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str, fill: float) -> Store:
         """`fill` must be a value that is never written: it marks a missing chunk.
 
         A store that does not fit on the disk keeps nothing.
         """
-        import zarr
-        from zarr.codecs import Crc32cCodec
-        from zarr.storage import MemoryStore
-
         url, nbytes = f"{self.url}/{key}.zarr", math.prod(shape) * np.dtype(dtype).itemsize
         stored = _bytes_in(Path(url)) if self.local else 0
         if stored < nbytes and nbytes - stored + SPARE_BYTES > self._free_now():
@@ -180,8 +178,6 @@ class Store:
     """None for a store that keeps nothing."""
 
     def _open(self) -> Any:
-        import zarr
-
         try:
             return zarr.open_array(self.url, mode="r+", zarr_format=3)
         except FileNotFoundError as error:

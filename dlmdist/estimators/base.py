@@ -18,6 +18,8 @@ from dlmdist.engine.whole_file import PathLike
 from dlmdist.report.view import view_of
 from dlmdist.settings.reading import ReadSettings
 from dlmdist.storage.model_file import write_model
+lazy from dlmdist.report.evaluation import evaluate
+lazy from dlmdist.report.page import notebook_view, write_page
 
 
 class CertifiedEstimator(BaseEstimator):
@@ -88,17 +90,12 @@ class CertifiedEstimator(BaseEstimator):
         image_shape : tuple of int, optional
             The shape in which to draw anchors and long sums, or () for none. Square images are recognised.
         """
-        from dlmdist.report.evaluation import evaluate
-        from dlmdist.report.page import write_page
-
         if (X is None) != (y is None):
             raise ValueError("give the test rows and their labels together, as X and y")
         test = None if X is None else evaluate(self._model, partial(self._matching_table, X, y), groups)
         write_page(self._model, path, test, None if image_shape is None else tuple(image_shape))
 
     def _repr_html_(self) -> str | None:
-        from dlmdist.report.page import notebook_view
-
         return notebook_view(self.model_) if hasattr(self, "model_") else super()._repr_mimebundle_().get("text/html")
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:

@@ -1,8 +1,11 @@
 """The methods by which a fitted list is explained, drawn and exported."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from matplotlib.figure import Figure
+lazy from pandas import DataFrame
 
 from dlmdist.estimators.base import CertifiedEstimator
 from dlmdist.export.python import to_python
@@ -11,10 +14,7 @@ from dlmdist.report.lists import rules_frame
 from dlmdist.report.predictions import predictions
 from dlmdist.rules import views
 from dlmdist.rules.importances import feature_importances
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
+lazy from dlmdist.report.lists.figure import plot
 
 
 class ListOutputs(CertifiedEstimator):
@@ -31,7 +31,7 @@ class ListOutputs(CertifiedEstimator):
         found = dict(self._model.training.equivalent_columns)
         return {column: list(found.get(column, ())) for test in self._model.tests for column in test.named_columns}
 
-    def explain(self, X: Any) -> "DataFrame":
+    def explain(self, X: Any) -> DataFrame:
         """Say why each row gets its class.
 
         Parameters
@@ -45,14 +45,12 @@ class ListOutputs(CertifiedEstimator):
             `prediction`, the deciding `rule`, its `test` and `anchors`, and the `margin`: how far the row lies inside
             the nearest threshold of that rule, in the units of its test.
         """
-        import pandas as pd
-
         blocks = predictions(self._model, self._matching_table(X), explain=True)
         frames = [pd.DataFrame({name: column.expanded() for name, column in block.items()}) for block in blocks]
         explained = pd.concat(frames, ignore_index=True)
         return explained.set_axis(X.index) if isinstance(X, pd.DataFrame) else explained
 
-    def rules_frame(self) -> "DataFrame":
+    def rules_frame(self) -> DataFrame:
         """Tabulate the rules.
 
         Returns
@@ -65,7 +63,7 @@ class ListOutputs(CertifiedEstimator):
         """
         return rules_frame(self._model)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw the rules beside their rates and certified ranges.
 
         Returns
@@ -73,8 +71,6 @@ class ListOutputs(CertifiedEstimator):
         matplotlib.figure.Figure
             Its size fits its text. Write it to a file with `savefig`.
         """
-        from dlmdist.report.lists.figure import plot
-
         return plot(self._model)
 
     def to_sql(self) -> str:

@@ -20,6 +20,8 @@ from dlmdist.rules.decide import Decider
 from dlmdist.rules.decision_list import Certificate, DecisionList, Rule, Trial
 from dlmdist.settings.lists import DEFAULTS, ListSettings
 from dlmdist.settings.validation import validated
+lazy from dlmdist.certificate.split import counted_positions
+lazy from dlmdist.search.training import train, verify
 
 
 # A dataclass writes the `__init__` that scikit-learn asks for, which stores each parameter as it is given.
@@ -150,8 +152,6 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         -------
         self
         """
-        from dlmdist.search.training import train
-
         settings = self._settings()
         columns = {"id": id, "ignore": ignore, "keep": keep, "categorical": categorical}
         table = self._training_table(
@@ -263,8 +263,6 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         ndarray of int
             Their positions from 0, in ascending order.
         """
-        from dlmdist.certificate.split import counted_positions
-
         return counted_positions(self._model)
 
     def verify(
@@ -285,8 +283,6 @@ class DecisionListMachine(ClassifierMixin, ListOutputs):
         Certificate
             The certificate, recomputed.
         """
-        from dlmdist.search.training import verify
-
         table = self._matching_table(X, y, training_roles=True, groups=groups, weights=sample_weight)
         return verify(self._model, Dataset(table, Runner()), repeat_search=repeat_search)
 

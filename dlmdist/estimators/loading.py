@@ -7,6 +7,7 @@ from dlmdist.engine.whole_file import PathLike
 from dlmdist.estimators.lists import DecisionListMachine, SetCoveringMachine
 from dlmdist.rules.decision_list import DecisionList
 from dlmdist.storage.model_file import read_model
+lazy from dlmdist.estimators.online import from_model
 
 
 def load(path: PathLike) -> Any:
@@ -24,8 +25,6 @@ def load(path: PathLike) -> Any:
     """
     model = read_model(path)
     if not isinstance(model, DecisionList):
-        from dlmdist.estimators.online import from_model
-
         return from_model(model)
     settings = {name: _as_given(value, model) for name, value in model.training.settings.items()}
     if isinstance(settings.get("kinds"), list):

@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from dlmdist.certificate.online import mistake_bound
 from dlmdist.data.blocks import Block
@@ -20,8 +21,6 @@ _SEARCH_STEPS = 60
 
 def least_mistake_bound(run: LearnerRun, rows: Block) -> float:
     """`rows` are all that the run has learnt."""
-    from scipy.optimize import minimize
-
     settings = run.task.settings
     assert isinstance(settings, PerceptronSettings)
     objective = _Objective(run, rows)

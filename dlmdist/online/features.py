@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array, hstack
 
 from dlmdist.data.schema import category_code
 from dlmdist.online.kernels import pair_sums, sparse_products, standardise
@@ -32,7 +33,7 @@ class Encoder:
         self.width = len(self.scales) + len(self._codes) + self._ones
         self._keeps_sparse = len(self.scales) > WIDE and not (kernel or encoding.categories or self.centres.any())
 
-    def pad(self, values: np.ndarray, older: "Encoder", axis: int = 1) -> np.ndarray:
+    def pad(self, values: np.ndarray, older: Encoder, axis: int = 1) -> np.ndarray:
         """The values for an older encoder's vectors, with zeros for the categories that have come since."""
         return np.insert(values, [older.width - self._ones] * (self.width - older.width), 0.0, axis)
 
@@ -56,8 +57,6 @@ class Encoder:
         if features.shape[1] != len(self.scales):
             raise ValueError(f"the rows have {features.shape[1]} columns, and the model expects {len(self.scales)}")
         if self._keeps_sparse and not isinstance(features, np.ndarray):
-            from scipy.sparse import csr_array, hstack
-
             values = np.nan_to_num(features.data * self.scales[features.indices])
             scaled = csr_array((values, features.indices, features.indptr), shape=features.shape)
             return hstack([scaled, csr_array(np.ones((features.shape[0], self._ones)))], format="csr")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dlmdist.data.schema import Label, Schema
 from dlmdist.data.sketch import RowSketch
+lazy from dlmdist.online.features import Encoder, Scorer  # numba, which `show` does without
 
 MOST_CATEGORIES = 256  # a stream gives each new value of a column a weight, until the column has so many
 Grouping = Literal["groups", "id", "copies"]
@@ -33,7 +34,7 @@ class Array(_ModelPart, frozen=True):
         return f"Array(shape={self.shape})"
 
     @classmethod
-    def of(cls, values: Any) -> "Array":
+    def of(cls, values: Any) -> Array:
         values = np.asarray(values, dtype="<f8")
         return cls(values.shape, values.tobytes())
 
@@ -202,7 +203,7 @@ class OnlineModel(_ModelPart, frozen=True, tag_field="model", tag="online", weak
         used[[column for (column, _), counts in zip(categories, weighted[width:], strict=False) if counts]] = True
         return list(np.flatnonzero(used).tolist())
 
-    def without_spare_rows(self) -> "OnlineModel":
+    def without_spare_rows(self) -> OnlineModel:
         """The model as it is saved: with no training row that its predictions do not need.
 
         A stream in random order keeps its support rows, because the hypotheses that it is still testing need them.
@@ -244,8 +245,6 @@ def linear_form(model: OnlineModel) -> LinearForm | None:
 
 def scores(model: OnlineModel, features: Any) -> np.ndarray:
     """For the Perceptron a number that is positive for the second class; for ridge the clipped prediction."""
-    from dlmdist.online.features import Encoder, Scorer  # numba, which `show` does without
-
     support = model.support.values if model.support else None
     encoder, weights = Encoder(model.encoding, model.kernel), model.hypothesis.weights.values
     scorer = Scorer(encoder, support, model.offset, model.y_range)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg import solve_triangular
 
 from dlmdist.online.features import Encoder, dense
 from dlmdist.online.kernels import ridge_pass
@@ -102,6 +103,4 @@ class KernelRidge:
 
 
 def _solve(lower: np.ndarray, right: np.ndarray, transpose: str = "N") -> np.ndarray:
-    from scipy.linalg import solve_triangular
-
     return solve_triangular(lower, right, trans=transpose, lower=True, check_finite=False) if len(lower) else right

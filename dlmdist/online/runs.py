@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -32,7 +32,6 @@ from dlmdist.online.preparing import new_categories
 from dlmdist.online.ridge import KernelRidge, Ridge
 from dlmdist.settings.online import MAX_RIDGE_WIDTH, OnlineSettings
 
-Run = TypeVar("Run", bound="LearnerRun")
 HISTORY_POINTS = 50
 _LEARNERS = {"perceptron": (Perceptron, KernelPerceptron), "ridge": (Ridge, KernelRidge)}
 
@@ -213,7 +212,7 @@ class LearnerRun:
         )
 
 
-def best_checkpoint(runs: Sequence[Run]) -> tuple[Run, int]:
+def best_checkpoint[Run: LearnerRun](runs: Sequence[Run]) -> tuple[Run, int]:
     """The run whose candidate has the least bound, and that candidate's index. The run notes its bounds."""
     risks = [[run.task.bound(each) for each in run.candidates] for run in runs]
     best, index = divmod(int(np.argmin(risks)), len(risks[0]))

@@ -39,7 +39,7 @@ def in_order(
     at_once: bool = False,
     workdir: Any = None,
     progress: Progress = silent,
-) -> Generator[Block, None, None]:
+) -> Generator[Block]:
     """The rows in order of key, as `with_targets` gives them. Closing it deletes any spilled rows."""
     stored = _stored(dataset, classes, order)
     size = dataset.table.nbytes or 8 * dataset.rows * dataset.schema.width

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
+lazy from scipy.sparse import coo_array, csr_array
 
 from dlmdist.certificate.groups import Groups, find_groups
 from dlmdist.certificate.online import has_whole_losses
@@ -180,8 +181,6 @@ def _resumed(model: OnlineModel, task: LearningTask) -> LearnerRun:
 
 
 def _stored(block: Block) -> FirstRows:
-    from scipy.sparse import coo_array
-
     cells = coo_array(block.features)
     texts = (block.categories[code] for code in sorted(block.categories.keys() & set(cells.data.tolist())))
     return FirstRows(Array.of([cells.row, cells.col, cells.data]), Array.of(block.labels), tuple(texts))
@@ -189,8 +188,6 @@ def _stored(block: Block) -> FirstRows:
 
 def _after(stored: FirstRows, block: Block) -> Block:
     """The stream's first rows and then the block, which decides whether they are dense or sparse."""
-    from scipy.sparse import csr_array
-
     (rows, columns, values), targets = stored.cells.values, stored.targets.values
     features = csr_array((values, (rows.astype(int), columns.astype(int))), (len(targets), block.features.shape[1]))
     first = Block(

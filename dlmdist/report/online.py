@@ -11,6 +11,7 @@ import numpy as np
 from dlmdist.online.model import MOST_CATEGORIES, OnlineCertificate, OnlineModel, linear_form, scores
 from dlmdist.report.guarantee import CAVEATS, GROUPINGS, error_claim, guarantee, percent_up, round_up
 from dlmdist.report.text import aligned, counted, exact, printable
+lazy from dlmdist.report.pictures import time_chart
 
 _SHOWN_WEIGHTS = 10
 
@@ -108,8 +109,6 @@ def explanations(model: OnlineModel) -> NoReturn:
 
 
 def page(model: OnlineModel, image_shape: tuple[int, ...] | None) -> dict[str, Any]:
-    from dlmdist.report.pictures import time_chart
-
     sentence = model.certificate and guarantee(claim(model), model.certificate.delta, by_groups(model))
     paragraphs = describe(model).replace(f"{sentence}\n", "").split("\n\n")
     return {"template": "online.html", "sentence": sentence, "paragraphs": paragraphs, "chart": time_chart(model)}

@@ -10,6 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+lazy import pandas as pd
+lazy from fsspec.compression import compr
+lazy from fsspec.utils import infer_compression
+lazy from pyarrow.parquet import ParquetWriter
 
 from dlmdist.data import cells
 from dlmdist.data.blocks import Block, Table
@@ -29,8 +33,6 @@ class OutputColumn(NamedTuple):
 
     def expanded(self) -> Any:
         """For a pandas frame, which infers a type for text before it is repeated."""
-        import pandas as pd
-
         values = pd.Series(self.values).array
         return values if self.picks is None else values.take(self.picks)
 
@@ -60,9 +62,6 @@ def _score(block: Block, scorer: Any, explain: bool) -> tuple[Any, np.ndarray, n
 
 def write_named(blocks: Blocks, file: IO[bytes], name: str) -> None:
     """In the format that the file's name asks for."""
-    from fsspec.compression import compr
-    from fsspec.utils import infer_compression
-
     name = name.lower()
     if name.endswith((".parquet", ".pq")):
         _write_parquet(blocks, file)
@@ -117,8 +116,6 @@ def _picked(array: pa.Array, column: OutputColumn) -> pa.Array:
 
 
 def _write_parquet(blocks: Blocks, file: IO[bytes]) -> None:
-    from pyarrow.parquet import ParquetWriter
-
     def as_arrow(column: OutputColumn) -> pa.Array:
         values = column.values
         return _picked(_numbers(values) if values.dtype.kind in "biuf" else pa.array(values, pa.string()), column)

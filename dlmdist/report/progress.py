@@ -9,6 +9,8 @@ from pathlib import Path
 from time import monotonic
 
 from numba.core import event
+lazy from rich import progress as rich
+lazy from rich.console import Console
 
 from dlmdist.engine.runner import Progress, active_client, silent
 from dlmdist.report.text import printable
@@ -96,9 +98,6 @@ class _Lines:
 
 @contextmanager
 def _bar() -> Iterator[Progress]:
-    from rich import progress as rich
-    from rich.console import Console
-
     stage_name, steps = (rich.TextColumn(f"{{task.{name}}}", markup=False) for name in ("description", "fields[steps]"))
     columns = (rich.SpinnerColumn("line"), stage_name, rich.BarColumn(), steps, rich.TimeElapsedColumn())
     with rich.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:

@@ -5,6 +5,10 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+lazy from rich.console import Console
+lazy from rich.table import Table
+lazy from rich.text import Text
+
 WIDTH = 100
 """The columns of a terminal."""
 _LONGEST_TEXT, _LONGEST_CELL = 40, 24
@@ -62,10 +66,6 @@ def paragraphs(*parts: str | list[str]) -> str:
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
     """The lines of a table. `sides` has "<" or ">" for each column, and its last one holds for the rest."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table.grid(padding=(0, 2))
     for side in sides.ljust(len(rows[0]), sides[-1]):
         table.add_column(justify="left" if side == "<" else "right")

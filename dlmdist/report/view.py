@@ -1,12 +1,9 @@
 """What reports need from a model. `lists` and `online` are the two modules that provide it."""
 
-from __future__ import annotations
-
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
-if TYPE_CHECKING:
-    import numpy as np
+lazy import numpy as np
 
 _VIEWS = {"decision_list": "dlmdist.report.lists", "online": "dlmdist.report.online"}
 """By the tag of the model's file."""

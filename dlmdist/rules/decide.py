@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from dlmdist.data.schema import category_code
 from dlmdist.rules.decision_list import DecisionList, NamedRow
@@ -123,8 +124,6 @@ def _as_matrix(row: NamedRow, width: int) -> Any:
     values = np.array(numbers, dtype=np.float64)
     if row.columns is None:
         return values[None]
-    from scipy.sparse import csr_array
-
     return csr_array((values, np.array(row.columns, dtype=np.int64), [0, len(values)]), shape=(1, width))
 
 

@@ -38,7 +38,7 @@ class Bins:
     """Scores by 256: on a categorical score, the share of the rows that has each code."""
 
     @classmethod
-    def of(cls, probes: np.ndarray, categorical: np.ndarray, count: int) -> "Bins":
+    def of(cls, probes: np.ndarray, categorical: np.ndarray, count: int) -> Bins:
         """About `count` bins for each numeric score. `probes` is scores by some rows."""
         ordered = np.sort(probes.astype(np.float64, order="C"), axis=1)
         edges, values = np.full((len(probes), 256), np.inf), np.full((len(probes), 256), np.nan)
@@ -50,7 +50,7 @@ class Bins:
         return bins
 
     @classmethod
-    def joined(cls, parts: Sequence["Bins"]) -> "Bins":
+    def joined(cls, parts: Sequence[Bins]) -> Bins:
         names = ("edges", "values", "sizes", "categorical", "shares")
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
@@ -67,7 +67,7 @@ class Bins:
 
     def with_short_edges(
         self, probes: np.ndarray, cuts: Mapping[int, Sequence[float]], cut_between: Callable[[int, float, float], float]
-    ) -> "Bins":
+    ) -> Bins:
         """Numeric edges become cuts that read well, by `cut_between(score, low, high)`. The `cuts` join them."""
         bins = Bins(self.edges.copy(), self.values.copy(), self.sizes.copy(), self.categorical, self.shares)
         for score in np.flatnonzero(~self.categorical).tolist():
@@ -118,11 +118,11 @@ class Bins:
         _decode(codes, self.values, values)
         return values
 
-    def histograms(self, codes: np.ndarray, gains: Gains) -> "Histograms":
+    def histograms(self, codes: np.ndarray, gains: Gains) -> Histograms:
         """The total gain of each code on every score."""
         return Histograms(0, histograms_by_score(codes, *gains, self.size)[: len(self.sizes)], gains.squares())
 
-    def histogram(self, codes: np.ndarray, score: int, gains: Gains) -> "Histograms":
+    def histogram(self, codes: np.ndarray, score: int, gains: Gains) -> Histograms:
         """The same for one score."""
         return Histograms(
             score, np.bincount(self.codes_of(codes, score)[gains.rows], gains.values, self.size)[None], gains.squares()
@@ -140,7 +140,7 @@ class Histograms(NamedTuple):
     squares: float = 0.0
     """The sum of the squared gains, which tells how noisy the totals are."""
 
-    def plus(self, other: "Histograms") -> "Histograms":
+    def plus(self, other: Histograms) -> Histograms:
         return Histograms(self.first_score, self.totals + other.totals, self.squares + other.squares)
 
 
@@ -152,7 +152,7 @@ def tile_shape(scores: int) -> tuple[int, int]:
 def _rounder(edges: np.ndarray) -> np.ndarray:
     """Each edge moved to the shortest decimal that is nearer to it than to its neighbours."""
     middles = (edges[:-1] / 2 + edges[1:] / 2).tolist()
-    return np.array([edges[0], *map(shortest_between, middles, middles[1:]), edges[-1]])
+    return np.array([edges[0], *map(shortest_between, middles, middles[1:], strict=False), edges[-1]])
 
 
 def _bin_medians(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:

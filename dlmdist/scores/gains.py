@@ -13,7 +13,7 @@ class Gains(NamedTuple):
     rows: np.ndarray
     values: np.ndarray
 
-    def where(self, passing: np.ndarray) -> "Gains":
+    def where(self, passing: np.ndarray) -> Gains:
         """The rows that pass a test. `passing` has a flag for each row of the whole sample."""
         return Gains(*_where(self.rows, self.values, passing))
 
@@ -29,11 +29,11 @@ class Gains(NamedTuple):
         """The sum of the squared gains, each rounded so that the sum is exact in any order."""
         return _squares(self.values)
 
-    def boosted(self, factor: float) -> "Gains":
+    def boosted(self, factor: float) -> Gains:
         """With the positive gains multiplied by `factor`."""
         return self if factor == 1 else Gains(self.rows, _boosted(self.values, factor))
 
-    def thinned(self, limit: int, offset: float) -> "Gains":
+    def thinned(self, limit: int, offset: float) -> Gains:
         """About `limit` rows that stand for all, half of them with a positive gain. `offset` is random in [0, 1)."""
         return self if len(self.rows) <= limit else Gains(*_thinned(self.rows, self.values, limit, offset))
 

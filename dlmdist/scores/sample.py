@@ -142,7 +142,7 @@ class CodedSample:
         totals, squares = (np.bincount(self.labels, self.weights**power, _MOST_CLASSES) for power in (1, 2))
         return np.where(totals > 0, squares / totals.clip(1e-300), 1.0)
 
-    def reweighted(self, weights: np.ndarray) -> "CodedSample":
+    def reweighted(self, weights: np.ndarray) -> CodedSample:
         """The same rows with other weights. The two share all that does not depend on those."""
         other = copy(self)
         other.weights = weights

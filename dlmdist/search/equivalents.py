@@ -42,7 +42,7 @@ class _Side(NamedTuple):
     """For the categorical columns alone, and None where there are too many."""
 
     @classmethod
-    def of(cls, values: np.ndarray, is_category: np.ndarray) -> "_Side":
+    def of(cls, values: np.ndarray, is_category: np.ndarray) -> _Side:
         values = values if len(values) else np.empty((0, len(is_category)))
         if values.dtype.kind != "f":  # several times as fast, and nothing is missing
             return cls(values.min(axis=0), values.max(axis=0), np.zeros(len(is_category), bool), [])
@@ -50,13 +50,13 @@ class _Side(NamedTuple):
         codes = (np.unique(column[~np.isnan(column)]) for column in values.T[is_category])
         return cls(low, high, np.asarray(np.isnan(values).any(axis=0)), [_few(each.tolist()) for each in codes])
 
-    def joined(self, other: "_Side") -> "_Side":
+    def joined(self, other: _Side) -> _Side:
         pairs = zip(self.categories, other.categories, strict=True)
         categories = [None if ours is None or theirs is None else _few(ours | theirs) for ours, theirs in pairs]
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return _Side(low, high, self.has_missing | other.has_missing, categories)
 
-    def is_apart(self, other: "_Side", is_category: np.ndarray) -> np.ndarray:
+    def is_apart(self, other: _Side, is_category: np.ndarray) -> np.ndarray:
         """For each column, whether a cut or a set of categories tells the two sides apart."""
         apart = (self.high < other.low) | (other.high < self.low)
         pairs = zip(self.categories, other.categories, strict=True)

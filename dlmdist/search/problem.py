@@ -77,7 +77,7 @@ class Problem(Setup):
         return weights if self.multiplicities is None else weights * self.multiplicities
 
     @cached_property
-    def _labelled(self) -> "_LabelsAndWeights":
+    def _labelled(self) -> _LabelsAndWeights:
         # A precomputed matrix may be too large for one worker to hold even the sample's part of it.
         precomputed = self.options.metric == "precomputed"
         rows = hold_sample(self.dataset, self.positions, self.classes, np.arange(1)) if precomputed else self.sample
@@ -116,7 +116,7 @@ class Geometry(NamedTuple):
     metric: Metric
 
     @classmethod
-    def unscaled(cls, problem: Problem) -> "Geometry":
+    def unscaled(cls, problem: Problem) -> Geometry:
         return cls(Scaling(), problem.metric(None))
 
 

@@ -29,6 +29,7 @@ from dlmdist.search.plan import Plan, make_plan
 from dlmdist.search.problem import FoundList, Problem, Shortlist
 from dlmdist.settings.lists import ListSettings
 from dlmdist.settings.validation import validated
+lazy from dlmdist.search import greedy
 
 Location = str | os.PathLike[str] | None
 _LARGEST_VALUE = 1e100
@@ -98,8 +99,6 @@ def _plans(dataset: Dataset, settings: ListSettings, workdir: Location, groups: 
 def _search_module(options: Options) -> ModuleType:
     if not options.greedy:
         return refine
-    from dlmdist.search import greedy
-
     return greedy
 
 

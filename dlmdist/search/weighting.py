@@ -23,7 +23,7 @@ class RowWeighting:
     """A power of two that brings the mean weight near 1."""
 
     @classmethod
-    def of(cls, options: Options, class_rows: np.ndarray, class_totals: np.ndarray) -> "RowWeighting":
+    def of(cls, options: Options, class_rows: np.ndarray, class_totals: np.ndarray) -> RowWeighting:
         """From the number of rows of each class, and the sum of their sample weights."""
         if not class_totals.any():
             raise ValueError("the sample weights of all the rows that the search may read are zero")
@@ -36,7 +36,7 @@ class RowWeighting:
         return cls(tuple(class_rows.tolist()), tuple(weights.tolist()), 2.0 ** -round(math.log2(mean)))
 
     @classmethod
-    def on_rows(cls, options: Options, labels: np.ndarray, sample_weights: np.ndarray | None) -> "RowWeighting":
+    def on_rows(cls, options: Options, labels: np.ndarray, sample_weights: np.ndarray | None) -> RowWeighting:
         classes = len(options.class_weights)
         return cls.of(options, np.bincount(labels, None, classes), np.bincount(labels, sample_weights, classes))
 

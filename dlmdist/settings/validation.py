@@ -3,12 +3,10 @@
 import secrets
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
-
-Checked = TypeVar("Checked", bound=msgspec.Struct)
 
 Delta = Annotated[float, Meta(gt=0, lt=1, description="a number between 0 and 1")]
 Seed = Annotated[int, Meta(ge=0, description="a whole number from 0")]
@@ -16,7 +14,7 @@ DEFAULT_DELTA, DEFAULT_SEED = 0.05, 0
 _fields: Any = cache(msgspec.structs.fields)  # it evaluates every annotation, which takes longer than a short batch
 
 
-def validated(settings: type[Checked], given: Mapping[str, Any]) -> Checked:
+def validated[Checked: msgspec.Struct](settings: type[Checked], given: Mapping[str, Any]) -> Checked:
     """The settings with these values. Raises ValueError, with the setting's name and what it allows, on a bad one."""
     values = {name: _plain(value) for name, value in given.items()}
     if "random_state" in values:

@@ -35,7 +35,7 @@ def test_hypothesis_and_losses_follow_from_the_weights_after_each_step(limit):
     expected = path[step] if hypothesis.kind == "iterate" else mean
     np.testing.assert_allclose(np.append(model.coef_, model.intercept_), expected)
     assert (certificate.rows, certificate.loss) == (len(y) - stops[step], pytest.approx(loss(expected, stops[step])))
-    assert certificate.cumulative_loss == pytest.approx(sum(map(loss, path, stops, stops[1:])))
+    assert certificate.cumulative_loss == pytest.approx(sum(map(loss, path, stops, stops[1:], strict=False)))
     assert certificate.risk == min(point.bound for point in model.model_.history if point.bound)
     assert model.model_.clipped == (np.abs(y) > limit).sum()
 

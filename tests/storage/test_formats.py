@@ -148,7 +148,7 @@ def documented_rule(model, x):
             return ((x[test["column"]] or None) in test["categories"]) == test["below"]
         if test["kind"] == "sum":
             values = [x[column] for column in test["columns"]]
-            score = None if None in values else reduce(add, map(mul, test["coefficients"], values))
+            score = None if None in values else reduce(add, map(mul, test["coefficients"], values, strict=False))
         else:
             distances = [documented_distance(model["distance"], anchors[at], x) for at in test["anchors"]]
             score = distances[0] - sum(distances[1:]) if distances else x[test["column"]]

@@ -8,7 +8,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from distributed import Client, Security
 
 from dlmdist.engine.clusters import limits
 from dlmdist.engine.clusters.credentials import await_credentials
@@ -16,9 +17,8 @@ from dlmdist.engine.clusters.launch import Launch, current_launch
 from dlmdist.engine.clusters.waiting import ClusterError, wait_for_file, wait_seconds
 from dlmdist.engine.clusters.worker_pool import WorkerPool
 from dlmdist.engine.rehearsal import is_rehearsal
-
-if TYPE_CHECKING:
-    from distributed import Client
+lazy from dlmdist.engine.clusters.hosting import host
+lazy from dlmdist.engine.clusters.monitor import ClusterMonitor
 
 _LEAST_WORKER_BYTES = 200_000_000
 """The memory below which a worker could not even load its libraries."""
@@ -33,7 +33,7 @@ def connect(
     scheduler_file: str | os.PathLike[str] | None = None,
     *,
     dashboard: bool = False,
-) -> Iterator["Client | None"]:
+) -> Iterator[Client | None]:
     """Run the fits and predictions inside the block on a cluster.
 
     Under srun or mpiexec, the tasks form the cluster. Only the first enters the block: the others serve as workers,
@@ -77,8 +77,6 @@ def connect(
             pool.spawn()
             if launch.rank > 0:
                 _serve(pool)
-            from dlmdist.engine.clusters.hosting import host
-
             with host(pool, tasks, dashboard=dashboard) as client:
                 yield client
     else:
@@ -111,12 +109,8 @@ def _check_memory(workers: int) -> None:
 
 
 @contextmanager
-def _join(address: str) -> Iterator["Client"]:
+def _join(address: str) -> Iterator[Client]:
     """Yields a client once the user's scheduler has a worker, and both have this dlmdist."""
-    from distributed import Client, Security
-
-    from dlmdist.engine.clusters.monitor import ClusterMonitor
-
     keys = Security().get_tls_config_for_role("client")  # from Dask's own settings, as the client takes them
     if address.startswith("tls://") and not (keys["ca_file"] and keys["cert"]):
         raise ValueError(

@@ -10,6 +10,11 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+lazy from cryptography import x509
+lazy from cryptography.hazmat.primitives.asymmetric import ec
+lazy from cryptography.hazmat.primitives.hashes import SHA256
+lazy from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
 from dlmdist.engine.clusters.launch import launch_name
 from dlmdist.engine.clusters.waiting import ClusterError, wait_for_file, wait_seconds
 from dlmdist.engine.whole_file import whole_file
@@ -27,11 +32,6 @@ class ClusterCredentials:
 
 def new_keys() -> tuple[str, str]:
     """A self-signed certificate and its private key, as PEM text. Dask's own are valid only from this second."""
-    from cryptography import x509
-    from cryptography.hazmat.primitives.asymmetric import ec
-    from cryptography.hazmat.primitives.hashes import SHA256
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=dlmdist")
     certificate = x509.CertificateBuilder(

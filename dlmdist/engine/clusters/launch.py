@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
+lazy import psutil
+
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's numbers for the batch script and for salloc's shell
 _OPEN_MPI_NAMES = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports")
 _OTHER_NAMES = (
@@ -76,8 +78,6 @@ def launch_name() -> str:
 @cache
 def _ancestors() -> list[str]:
     """The command lines of the processes above this one, nearest first."""
-    import psutil
-
     lines = []
     for parent in psutil.Process().parents():
         with suppress(psutil.Error):

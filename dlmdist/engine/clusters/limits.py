@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+lazy import psutil
+
 from dlmdist.engine.clusters.launch import current_launch, in_slurm_step
 
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
@@ -38,8 +40,6 @@ def cores() -> int:
 
 def memory() -> int:
     """In bytes."""
-    import psutil
-
     shared = [psutil.virtual_memory().total, *_cgroup_memory()]
     shared += [size * _MEBIBYTE for size in _counts("SLURM_MEM_PER_NODE")]
     shared += [size * _MEBIBYTE * n for size in _counts("SLURM_MEM_PER_CPU") for n in _counts("SLURM_CPUS_ON_NODE")]

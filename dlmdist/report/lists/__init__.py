@@ -4,10 +4,12 @@
 `figure` lay these out.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict
+lazy import pandas as pd
+lazy from pandas import DataFrame
 
 from dlmdist.report.lists.english import Detail, English
 from dlmdist.report.lists.summary import ListSummary, by_groups, claim
@@ -17,9 +19,7 @@ from dlmdist.rules import views
 from dlmdist.rules.decide import Decider
 from dlmdist.rules.decision_list import DecisionList, Rule, Training
 from dlmdist.rules.kinds import Test
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+lazy from dlmdist.report.lists.page_parts import page_parts, rule_parts
 
 __all__ = ["by_groups", "claim", "describe"]
 
@@ -97,20 +97,14 @@ def explanations(model: DecisionList) -> dict[str, np.ndarray]:
 
 
 def page(model: DecisionList, image_shape: tuple[int, ...] | None) -> dict[str, Any]:
-    from dlmdist.report.lists.page_parts import page_parts
-
     return page_parts(model, image_shape)
 
 
 def notebook(model: DecisionList) -> dict[str, Any]:
-    from dlmdist.report.lists.page_parts import rule_parts
-
     return rule_parts(ListSummary(model), None)
 
 
-def rules_frame(model: DecisionList) -> "DataFrame":
-    import pandas as pd
-
+def rules_frame(model: DecisionList) -> DataFrame:
     counts, outputs = views.class_counts(model), views.outputs(model)
     right, name = counts[np.arange(len(counts)), outputs], model.schema.name
     rates = [(each.rows, each.rate, each.low, each.high) for each in model.certificate.rule_rates]

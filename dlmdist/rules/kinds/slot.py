@@ -5,14 +5,12 @@ import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from dlmdist.scores.bins import Histograms
 from dlmdist.scores.gains import Gains
 from dlmdist.scores.sample import CodedSample
-
-if TYPE_CHECKING:
-    from dlmdist.rules.kinds.test import Test
+lazy from dlmdist.rules.kinds.test import Test
 
 CUT_NATS = 1.5
 """About how much freedom to fit noise the choice of a cut gives."""
@@ -37,18 +35,18 @@ class Prices:
     per_size: float
     per_nat: float
     choices: Choices
-    code_length: Callable[["Test"], float] | None = None
+    code_length: Callable[[Test], float] | None = None
     """With the compression certificate, a test's nats are those of its code."""
-    _known: dict["Test", float] = field(default_factory=dict, compare=False)
+    _known: dict[Test, float] = field(default_factory=dict, compare=False)
 
-    def of(self, test: "Test") -> float:
+    def of(self, test: Test) -> float:
         if (price := self._known.get(test)) is None:
             nats = test.freedom(self.choices) if self.code_length is None else self.code_length(test)
             price = self.per_size * test.size + self.per_nat * nats
             price = self._known[test] = max(price, test.least_tests(self.choices) * self.unit)
         return price
 
-    def least(self, test: "Test") -> float:
+    def least(self, test: Test) -> float:
         """About the lowest price of this score with any cut. It is much quicker to find than a code's length."""
         return self.per_size * test.size + self.per_nat * test.freedom(self.choices)
 
@@ -72,7 +70,7 @@ class Slot:
     output: int
     prices: Prices
     rng: random.Random
-    previous: "Test | None" = None
+    previous: Test | None = None
     """The test that is there now."""
 
     @cached_property

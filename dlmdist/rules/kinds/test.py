@@ -20,7 +20,7 @@ from dlmdist.scores.sources import ScoreSource
 
 
 class Offer(NamedTuple):
-    test: "Test"
+    test: Test
     gain: float
     """The total gain of the rows that pass it."""
 
@@ -119,7 +119,7 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return None
 
     @classmethod
-    def at_random(cls, sample: CodedSample, rng: random.Random) -> "Test | None":
+    def at_random(cls, sample: CodedSample, rng: random.Random) -> Test | None:
         """A test that passes a fair share of the rows, chosen with no regard to their gains."""
         return None
 
@@ -145,7 +145,7 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def cut_at(self, threshold: float) -> Self:
         return msgspec.structs.replace(self, threshold=float(threshold))
 
-    def simplifications(self, sample: CodedSample, gains: Gains, prices: Prices) -> Iterator["Test"]:
+    def simplifications(self, sample: CodedSample, gains: Gains, prices: Prices) -> Iterator[Test]:
         """Tests that are nearly the same and easier to read, the simplest first. Here, cuts with fewer digits."""
         if not self.threshold or (self.column is not None and sample.coded.cuts_on_edges):
             return
@@ -189,7 +189,7 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         words = ("like" if (sign > 0) == self.fires_below else "unlike" for sign in self.anchor_signs)
         return list(zip(words, self.anchors, strict=True))
 
-    def as_sum(self, anchors: list[np.ndarray], scales: np.ndarray) -> "Test | None":
+    def as_sum(self, anchors: list[np.ndarray], scales: np.ndarray) -> Test | None:
         """Nearly the same test as a short weighted sum, if Euclidean distances to these anchors give one."""
         return None
 

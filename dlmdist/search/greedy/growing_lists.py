@@ -42,7 +42,7 @@ class RoundRecord(msgspec.Struct):
     """For each run, the set of rows on which its rule fires."""
 
     @classmethod
-    def of(cls, runs: np.ndarray, best: BestRules) -> "RoundRecord":
+    def of(cls, runs: np.ndarray, best: BestRules) -> RoundRecord:
         return cls(runs.tolist(), best.rules[:, [TIE, OUTPUT, BORDER]].astype("<i8").tobytes(), best.fires.tobytes())
 
 

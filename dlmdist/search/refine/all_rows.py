@@ -68,7 +68,7 @@ class AllRowsState:
     def is_done(self) -> bool:
         return self.round >= min(_ROUNDS, self.last_round) or self.terms >= _TERMS
 
-    def after(self, found: ScoredList, proposals: Sequence[Proposal]) -> "AllRowsState":
+    def after(self, found: ScoredList, proposals: Sequence[Proposal]) -> AllRowsState:
         best = min(self.best, found, key=ScoredList.rank)
         done, gain, last_round = self.round + 1, self.best.cost - best.cost, self.last_round
         if gain > max(_NOTICEABLE * best.cost, best.unit_price / 2):

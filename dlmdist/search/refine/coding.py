@@ -40,7 +40,7 @@ class Coding(NamedTuple):
     """The distances from the first `anchors` rows to the first `anchor_rows` rows are coded."""
 
     @classmethod
-    def of(cls, options: Options, book: Codebook) -> "Coding":
+    def of(cls, options: Options, book: Codebook) -> Coding:
         columns = book.columns if options.uses_columns else 0
         if columns > _ALL_COLUMNS or columns * book.sample > _CODED_CELLS:
             columns = min(columns, _SCREENED_COLUMNS, max(64, _CODED_CELLS // book.sample))

@@ -27,7 +27,7 @@ class SearchState:
     """Whether the last round left the current list about as it was."""
 
     @classmethod
-    def at(cls, start: ScoredList) -> "SearchState":
+    def at(cls, start: ScoredList) -> SearchState:
         return cls(start, {len(start.rules): start})
 
     @property
@@ -40,7 +40,7 @@ class SearchState:
             or self.round - max(self.last_gain, len(schedule.first_penalties)) >= schedule.patience
         )
 
-    def after(self, before: ScoredList, found: ScoredList, schedule: Schedule) -> "SearchState":
+    def after(self, before: ScoredList, found: ScoredList, schedule: Schedule) -> SearchState:
         """The state after a round that turned the list `before` into `found`."""
         size = len(found.rules)
         step = max(schedule.noticeable * found.unit_price, schedule.noticeable_share * found.cost)

@@ -36,7 +36,7 @@ class Patterns(NamedTuple):
         return cls._summed(_keys(decided.first, decided.second, decided.labels, bits), decided.weights)
 
     @classmethod
-    def merged(cls, parts: Sequence["Patterns"]) -> Self:
+    def merged(cls, parts: Sequence[Patterns]) -> Self:
         nothing = Patterns(np.empty(0, np.uint64), np.empty(0))
         return cls._summed(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 

@@ -118,7 +118,7 @@ class RowShard:
             drawn.append(DrawnRows(positions[rows], view.rows.codes[:, rows], chunk.labels[rows], weights))
         return drawn
 
-    def _views(self, rules: Sequence[Tests], offers: Sequence[Tests] | None) -> Iterator["_ChunkView"]:
+    def _views(self, rules: Sequence[Tests], offers: Sequence[Tests] | None) -> Iterator[_ChunkView]:
         """Unless `offers` is None, it forgets where other tests than these fire, once there are many of those."""
         wanted = {test for tests in (*rules, *(offers or ())) for test in tests}
         for chunk in self._chunks:
@@ -187,4 +187,4 @@ def added(first: list[list[Histograms]], second: list[list[Histograms]]) -> list
     """The sum of two answers to the same queries. Where there are no rows, the answer is an empty list."""
     if not (first and second):
         return first or second
-    return [list(map(Histograms.plus, *pair)) for pair in zip(first, second, strict=True)]
+    return [list(map(Histograms.plus, *pair, strict=True)) for pair in zip(first, second, strict=True)]

@@ -37,10 +37,10 @@ class Schedule:
     later_penalty: float = 4.0
     """This share of the later rounds has this penalty, for new rules alone."""
 
-    def with_patience(self, factor: float) -> "Schedule":
+    def with_patience(self, factor: float) -> Schedule:
         return replace(self, patience=max(2, round(self.patience * factor)))
 
-    def going_on(self, effort: float) -> "Schedule":
+    def going_on(self, effort: float) -> Schedule:
         """For a short search that goes on from a list, with this share of the effort."""
         return replace(self.with_patience(effort), rounds=max(3, round(self.rounds * effort)), first_penalties=())
 

@@ -20,7 +20,7 @@ class DecidedRows(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, hits: Sequence[np.ndarray], labels: np.ndarray, weights: np.ndarray) -> "DecidedRows":
+    def of(cls, hits: Sequence[np.ndarray], labels: np.ndarray, weights: np.ndarray) -> DecidedRows:
         """`hits` holds, for each rule, the rows on which it fires."""
         first, second = np.full((2, len(labels)), len(hits), np.uint16)
         for place in reversed(range(len(hits))):

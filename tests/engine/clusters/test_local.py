@@ -75,7 +75,7 @@ class TestRunningCluster:
             try:
                 with context.wrap_socket(socket.create_connection(address.split(":"), timeout=30)) as link:
                     return link.recv(8)
-            except (ssl.SSLError, ConnectionError):
+            except ssl.SSLError, ConnectionError:
                 return b""
 
         client, ports = running

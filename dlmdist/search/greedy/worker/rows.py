@@ -24,7 +24,7 @@ class SearchOrder(NamedTuple):
     """Each row's place in the user's order, which breaks ties."""
 
     @classmethod
-    def of(cls, labels: np.ndarray, positions: np.ndarray) -> "SearchOrder":
+    def of(cls, labels: np.ndarray, positions: np.ndarray) -> SearchOrder:
         by_rank = np.argsort(positions)
         ranks = np.argsort(labels[by_rank].astype(np.int16), kind="stable")
         return cls(by_rank[ranks], labels[by_rank[ranks]].astype(np.int32), ranks)

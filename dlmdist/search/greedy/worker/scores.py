@@ -137,8 +137,11 @@ class ManyCentreScores(CentreScores):
             probes = products.whole_distances(self.product_rows, self.anchors[ids], self._probe_rows)
         else:
             probes = self.exact(ids, self._probe_rows)
-        own = {"rbf": -1.0, "precomputed": probes.min(axis=1).clip(max=0)}.get(self.rows.metric.name, 0.0)
-        return bins.log_maps(probes, own + np.zeros(len(ids)), self.book.sample, self.layout.bins)
+        if self.rows.metric.name == "precomputed":
+            own = probes.min(axis=1).clip(max=0).astype(np.float64)
+        else:
+            own = np.full(len(ids), -1.0 if self.rows.metric.name == "rbf" else 0.0)
+        return bins.log_maps(probes, own, self.book.sample, self.layout.bins)
 
     def _encode(self, ids: np.ndarray, maps: np.ndarray, rows: np.ndarray) -> np.ndarray:
         if (data := self.product_rows) is None:
