@@ -32,8 +32,6 @@ SAMPLE_PRICE = 0.6
 _SCHEDULE = Schedule(insertions=8, polished=8)
 _ROUNDS, _PATIENCE, _NOTICEABLE = 40, 2, 0.003
 """It ends after this many rounds, or so many in a row that lower the cost by less than this share of it."""
-_LARGE_GAIN, _PATIENCE_AFTER_LARGE_GAIN = 0.02, 5
-"""If the last gain was this share of the cost, whole patterns may be left, which a round finds only by luck."""
 _TERMS = 4000
 """It also ends once the proposed tests have read this many columns in all, which bounds the work for each row."""
 _ROUNDS_PER_SAMPLE = 2
@@ -60,23 +58,20 @@ class AllRowsState:
     drawn_for: ScoredList
     """The list whose errors the present sample favours."""
     round: int = 0
-    last_round: int = _PATIENCE
-    """It ends after this round, unless the list gets noticeably better."""
+    last_gain: int = 0
     terms: int = 0
 
     @property
     def is_done(self) -> bool:
-        return self.round >= min(_ROUNDS, self.last_round) or self.terms >= _TERMS
+        return self.round >= _ROUNDS or self.terms >= _TERMS or self.round - self.last_gain >= _PATIENCE
 
     def after(self, found: ScoredList, proposals: Sequence[Proposal]) -> AllRowsState:
         best = min(self.best, found, key=ScoredList.rank)
-        done, gain, last_round = self.round + 1, self.best.cost - best.cost, self.last_round
-        if gain > max(_NOTICEABLE * best.cost, best.unit_price / 2):
-            patience = _PATIENCE_AFTER_LARGE_GAIN if gain > _LARGE_GAIN * best.cost else _PATIENCE
-            last_round = max(last_round, done + patience)
+        is_better = best.cost < self.best.cost - max(_NOTICEABLE * best.cost, best.unit_price / 2)
         terms = sum(len(test.named_columns) or 1 for proposal in proposals for test in proposal.tests)
+        done = self.round + 1
         drawn_for = self.drawn_for if done % _ROUNDS_PER_SAMPLE else best
-        return AllRowsState(best, drawn_for, done, last_round, self.terms + terms)
+        return AllRowsState(best, drawn_for, done, done if is_better else self.last_gain, self.terms + terms)
 
 
 class AllRowsSearch:

@@ -20,8 +20,11 @@ _SPLIT = 0.25
 """The share of new rules that start from the tests of the rule that they go before, and so split its rows."""
 _BOOST_POWERS = (0.6, 1.4)
 """For a rule's first test, rows that gain count (losses / gains) to a random power between these."""
-_PLAIN = 0.3
-"""The share of rules that are sought among the plainest kinds alone, so that those get their chance."""
+_RARE, _BALANCED = 10, 0.7
+"""Where the losses are so many times the gains, this share of rules weigh the two equally until their last test."""
+_PLAIN, _PLAIN_IF_BALANCED = 0.3, 0.5
+"""The share of rules that are sought among the plainest kinds alone, so that those get their chance. Balanced gains
+favour a sum that blurs several patterns, so such a rule gets a further chance of that."""
 _REUSE = 0.3
 """How often a score that the list already has is tried for a slot, with a cut of its own."""
 _REGROW = 0.25
@@ -137,7 +140,11 @@ class RuleBuilder:
         }
         if not editor.rules:  # an early rule shapes all later ones, so no kind may be overlooked for it
             self._chances = {kind: max(chance, min(0.5, 4 * chance)) for kind, chance in self._chances.items()}
-        elif rng.random() < _PLAIN and 1.0 in self._chances.values():
+        else:
+            self._keep_plain(_PLAIN)
+
+    def _keep_plain(self, share: float) -> None:
+        if self.rng.random() < share and 1.0 in self._chances.values():
             self._chances = {kind: float(chance == 1) for kind, chance in self._chances.items()}
 
     def random_start(self) -> list[Test]:
@@ -150,19 +157,29 @@ class RuleBuilder:
         In "A and B" neither test gains alone. So the rows that gain count for more at first, which makes an early test
         keep nearly all of them and leave the rest of the work to the later ones.
         """
-        depth = self.rng.randint(min(len(tests) + 2, self.objective.max_tests), self.objective.max_tests)
-        power = self.rng.uniform(*_BOOST_POWERS)
-        while len(tests) < depth:
+        positive, negative = self._passing(tests).sides()
+        is_balanced = negative > _RARE * positive and self.rng.random() < _BALANCED
+        if is_balanced:
+            self._keep_plain(_PLAIN_IF_BALANCED)
+        for power in self._boost_powers(len(tests), is_balanced)[len(tests) :]:
             gains = self._passing(tests)
             positive, negative = gains.sides()
             if positive == 0 or (tests and negative <= self.prices.unit):
                 break
-            share_left = (depth - 1 - len(tests)) / max(1, depth - 1)
-            boost = max(1.0, negative / positive) ** (power * share_left)
+            boost = max(1.0, negative / positive) ** power
             if (best := self._best_test(gains.boosted(round(boost, 3)), None)) is None:
                 break
             tests.append(best.test)
         return tests
+
+    def _boost_powers(self, present: int, is_balanced: bool) -> list[float]:
+        """A power for each test that the rule may have. They usually fall step by step, but then the middle tests of
+        a rare pattern would find nothing that gains."""
+        most = self.objective.max_tests
+        if is_balanced:
+            return [1.0] * (most - 1) + [0.0]
+        depth, first = self.rng.randint(min(present + 2, most), most), self.rng.uniform(*_BOOST_POWERS)
+        return [first * (depth - 1 - place) / max(1, depth - 1) for place in range(depth)]
 
     def polished(self, tests: list[Test]) -> list[Test]:
         """Replaces or drops each test in turn, and then adds one if that pays."""

@@ -73,6 +73,14 @@ def test_a_planted_concept_is_found(concept, rows, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("patterns", "width", "cut"), [(8, 3, 0.86), (4, 4, 0.75)])
+def test_rare_patterns_are_all_found(patterns, width, cut, seed):
+    X = np.random.default_rng(seed).random((20_000, patterns * width))
+    y = (X.reshape(-1, patterns, width) > cut).all(axis=2).any(axis=1)  # 50 to 80 rows show each pattern
+    assert DecisionListMachine(random_state=seed).fit(X, y).predict(X[y]).mean() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_a_class_of_17_rows_is_found_in_a_long_table(seed):
     X = np.random.default_rng(seed).normal(size=(40_000, 4))
     y = (X[:, 0] > 0).astype(int)
