@@ -2,7 +2,7 @@
 
     python benchmarks/responsiveness.py [SECTION...] [--earlier FOLDER]
 
-    narrow        45 s   the default on narrow tables of 1,000 to 300,000 rows, beside boosting
+    narrow        90 s   the default on narrow tables of 1,000 to 300,000 rows, over three seeds, beside boosting
     cv            20 s   select="cv" beside the default
     text          15 s   the default on Reuters and on generated documents, beside LinearSVC
     memory        30 s   the peak memory of a list on 200 x 1,000,000 bytes
@@ -70,10 +70,11 @@ def narrow(options):
     for name, data in tables:
         X, y, X_test, y_test = first_rows(data, options.scale)
         prepared, prepared_test = peers.with_categories(X, X_test)
-        model, peer = DecisionListMachine(), peers.boosting()
-        ours, theirs = seconds_of(model.fit, X, y), seconds_of(peer.fit, prepared, y)
+        models, peer = [DecisionListMachine(random_state=seed) for seed in range(3)], peers.boosting()
+        ours, theirs = np.mean([seconds_of(model.fit, X, y) for model in models]), seconds_of(peer.fit, prepared, y)
         ratios.append(ours / theirs)
-        errors = f"{error_rate(model, X_test, y_test):.2%}", f"{error_rate(peer, prepared_test, y_test):.2%}"
+        our_error = np.mean([error_rate(model, X_test, y_test) for model in models])
+        errors = f"{our_error:.2%}", f"{error_rate(peer, prepared_test, y_test):.2%}"
         row(name, f"{len(y):,}", *errors, f"{ours:.2f}", f"{theirs:.2f}", at_most(ours / theirs, 2))
     row("geometric mean", *[""] * 5, at_most(geometric_mean(ratios), 1))
 
