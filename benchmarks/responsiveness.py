@@ -3,7 +3,7 @@
     python benchmarks/responsiveness.py [SECTION...] [--earlier FOLDER]
 
     narrow        90 s   the default on narrow tables of 1,000 to 300,000 rows, over three seeds, beside boosting
-    cv            20 s   select="cv" beside the default
+    cv            30 s   select="cv" beside the default, over three seeds
     text          15 s   the default on Reuters and on generated documents, beside LinearSVC
     memory        30 s   the peak memory of a list on 200 x 1,000,000 bytes
     first_train   45 s   `dlmdist train` with no compiled code yet; --earlier adds the release in that folder
@@ -47,6 +47,8 @@ from dlmdist import DecisionListMachine
 
 SVC_TRAINING_ROWS, SVC_TEST_ROWS = 10_000, 500
 """SVC gets only so many images. With all of them it has more support vectors, and predicts more slowly."""
+SEEDS = range(3)
+"""The length of a search depends on its seed, so the lists' times on narrow tables are means."""
 PIMA = DATA / "paper" / "pima.csv"
 
 
@@ -70,7 +72,7 @@ def narrow(options):
     for name, data in tables:
         X, y, X_test, y_test = first_rows(data, options.scale)
         prepared, prepared_test = peers.with_categories(X, X_test)
-        models, peer = [DecisionListMachine(random_state=seed) for seed in range(3)], peers.boosting()
+        models, peer = [DecisionListMachine(random_state=seed) for seed in SEEDS], peers.boosting()
         ours, theirs = np.mean([seconds_of(model.fit, X, y) for model in models]), seconds_of(peer.fit, prepared, y)
         ratios.append(ours / theirs)
         our_error = np.mean([error_rate(model, X_test, y_test) for model in models])
@@ -83,7 +85,10 @@ def cv(options):
     header("data", "rows", 'seconds with select="cv"', "the default's", "ratio")
     for name in ("german", "bank", "magic", "adult"):
         X, y = first_rows(load(name), options.scale)[:2]
-        ours, default = (seconds_of(DecisionListMachine(select=select).fit, X, y) for select in ("cv", "bound"))
+        ours, default = (
+            np.mean([seconds_of(DecisionListMachine(select=select, random_state=seed).fit, X, y) for seed in SEEDS])
+            for select in ("cv", "bound")
+        )
         row(name, f"{len(y):,}", f"{ours:.2f}", f"{default:.2f}", at_most(ours / default, 5))
 
 
