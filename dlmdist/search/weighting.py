@@ -11,6 +11,9 @@ from dlmdist.certificate.setup import Setup
 from dlmdist.certificate.split import among
 from dlmdist.data.blocks import Block, mix
 
+_ADDED_ROWS = 5
+"""Balanced weights add this many rows to each class. Otherwise a class's one row would weigh as much as all the rows of
+the largest class, and the list might give up that class for it."""
 _WEIGHT_GRID = 1024
 """Weights are multiples of 1 / this, so that their sums are exact and do not depend on how the rows are sharded."""
 
@@ -29,7 +32,7 @@ class RowWeighting:
             raise ValueError("the sample weights of all the rows that the search may read are zero")
         weights = np.array(options.class_weights)
         if options.balanced:
-            weights = class_rows.sum() / (np.count_nonzero(class_rows) * np.maximum(class_rows, 1))
+            weights = class_rows.sum() / (np.count_nonzero(class_rows) * (class_rows + _ADDED_ROWS))
         mean = float(weights @ class_totals) / class_rows.sum() or 1.0
         if not 1e-300 < mean < 1e300:
             raise ValueError(f"the weights average {mean:.3g}; rescale them")

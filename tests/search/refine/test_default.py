@@ -81,6 +81,14 @@ def test_rare_patterns_are_all_found(patterns, width, cut, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_balanced_weights_do_not_give_up_a_large_class_for_single_rows(seed):
+    X = np.random.default_rng(seed).random((5000, 6))
+    y = (4 * X[:, 0]).astype(int)
+    y[:8] = np.arange(4, 12)
+    assert error(DecisionListMachine(class_weight="balanced", random_state=seed).fit(X, y), X, y) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_a_class_of_17_rows_is_found_in_a_long_table(seed):
     X = np.random.default_rng(seed).normal(size=(40_000, 4))
     y = (X[:, 0] > 0).astype(int)
