@@ -11,7 +11,8 @@
 
 The list's figures are means over the seeds. Run `peers` first: it keeps its results in the cache folder, and the other
 sections print them. It uses one thread and reports CPU time, so the machine need not be quiet, and it resumes if it is
-stopped. FIGS and CART get 30 splits. Where a peer would be very slow it gets less data, and its cell says so.
+stopped. It needs imodels, for which docs/benchmarks.md sets up an environment.
+FIGS and CART get 30 splits. Where a peer would be very slow it gets less data, and its cell says so.
 """
 
 import json
